@@ -46,6 +46,30 @@ Type getContentsType(Type buffer) {
   return RankedTensorType::get(type.getShape(), type.getElementType());
 }
 
+int64_t countCellTiles(StageOp stage) {
+  auto cell = cast<CellAttr>(stage.getScheduleAttr());
+  SmallVector<int64_t> domain = stage.getDomain();
+  return llvm::divideCeilSigned(domain[1], cell.getTileRows()) *
+         llvm::divideCeilSigned(domain[2], cell.getTileUnits());
+}
+
+Wavefront::Wavefront(StageOp stage) {
+  while (stage.getJoin() == Join::Tick)
+    stage = cast<StageOp>(stage->getPrevNode());
+  for (; stage && (stages.empty() || stage.getJoin() == Join::Tick);
+       stage = cast_if_present<StageOp>(stage->getNextNode())) {
+    PlacementAttr placement = stage.getPlacementAttr();
+    stages.push_back(stage);
+    blocks += countCellTiles(stage);
+    ticks = std::max(ticks,
+                     placement.getPeriod() * (stage.getDomain()[0] - 1) + placement.getSkew() + 1);
+  }
+}
+
+static bool startsWavefront(StageOp stage) {
+  return stage.getRecurrent() && stage.getJoin() != Join::Tick;
+}
+
 //===- plan.kernel --------------------------------------------------------------------------===//
 
 SmallVector<Value> KernelOp::getBuffers() {
@@ -54,10 +78,16 @@ SmallVector<Value> KernelOp::getBuffers() {
     buffers.insert(getEpochs());
   getBody()->walk([&](Operation *op) {
     for (Value operand : op->getOperands())
-      if (isa<MemRefType>(operand.getType()))
+      if (isa<MemRefType>(operand.getType()) && !operand.getDefiningOp<LocalOp>())
         buffers.insert(operand);
   });
   return buffers.takeVector();
+}
+
+bool KernelOp::reads(Value buffer) {
+  return llvm::any_of(buffer.getUsers(), [&](Operation *user) {
+    return isa<te::ReadOp>(user) && (*this)->isAncestor(user);
+  });
 }
 
 bool KernelOp::writes(Value buffer) {
@@ -67,15 +97,16 @@ bool KernelOp::writes(Value buffer) {
 }
 
 bool KernelOp::isCooperative() {
-  return llvm::any_of(getStages(), [](StageOp stage) {
-    return stage.getJoin() == Join::Slab || stage.getJoin() == Join::Grid;
+  return llvm::any_of(getStages(), [&](StageOp stage) {
+    return stage.getJoin() == Join::Slab || stage.getJoin() == Join::Grid ||
+           (startsWavefront(stage) && !getRelaunched() && Wavefront(stage).blocks > 1);
   });
 }
 
 int64_t KernelOp::getEpochCount() {
   int64_t count = 1 + getBlocks();
   for (StageOp stage : getStages())
-    count += stage.getJoin() == Join::Slab ? stage.getSlabs() : 0;
+    count += stage.getJoin() == Join::Slab ? stage.getSlabs() : startsWavefront(stage);
   return count;
 }
 
@@ -84,10 +115,25 @@ static bool canJoin(StageOp stage) {
   Join join = stage.getJoin();
   if (!before || join == Join::None || join == Join::Grid)
     return before || join == Join::None;
+  if (join == Join::Tick || before.getRecurrent() || stage.getRecurrent())
+    return join == Join::Tick && before.getRecurrent() && stage.getRecurrent();
   PlacementAttr earlier = before.getPlacementAttr(), later = stage.getPlacementAttr();
   return earlier.getSlabs() == later.getSlabs() &&
          (join == Join::Slab ||
           (earlier.getByTeam() && later.getByTeam() && earlier.getFirst() == later.getFirst()));
+}
+
+static bool isWellPlaced(const Wavefront &wavefront, KernelOp kernel) {
+  PlacementAttr lead = StageOp(wavefront.stages.front()).getPlacementAttr();
+  int64_t next = lead.getFirst();
+  for (StageOp stage : wavefront.stages) {
+    PlacementAttr placement = stage.getPlacementAttr();
+    if (placement.getPeriod() != lead.getPeriod() || placement.getSkew() < 0 ||
+        (placement.getFirst() - next) % kernel.getBlocksAttr().getInt() != 0)
+      return false;
+    next += countCellTiles(stage);
+  }
+  return lead.getPeriod() > 0 && std::cmp_less_equal(wavefront.blocks, kernel.getBlocks());
 }
 
 LogicalResult KernelOp::verifyRegions() {
@@ -97,11 +143,18 @@ LogicalResult KernelOp::verifyRegions() {
     return emitOpError("must hold scheduled stages (kernel.1)");
   bool merged = !llvm::hasSingleElement(*getBody());
   if (getCluster() < 1 || getBlocks() % getCluster() != 0 ||
-      llvm::any_of(getStages(), [&](StageOp stage) { return merged && !stage.getPlacement(); }))
+      llvm::any_of(getStages(), [&](StageOp stage) {
+        return (merged || stage.getRecurrent()) && !stage.getPlacement();
+      }))
     return emitOpError("needs whole clusters, and a placement for each stage (kernel.3)");
   for (StageOp stage : getStages())
     if (!canJoin(stage))
       return stage.emitOpError("has a join that does not match the stage before it (kernel.4)");
+  for (StageOp stage : getStages())
+    if ((startsWavefront(stage) && !isWellPlaced(Wavefront(stage), *this)) ||
+        (getRelaunched() &&
+         !(stage->getPrevNode() ? stage.getJoin() == Join::Tick : stage.getRecurrent())))
+      return stage.emitOpError("does not fit its wavefront (kernel.6)");
   auto epochs = getEpochs() ? getEpochs().getDefiningOp<TemporaryOp>() : nullptr;
   if (isCooperative()
           ? !epochs || !epochs.getZeroed() || epochs.getType().getNumElements() < getEpochCount()
@@ -147,18 +200,31 @@ static bool fitsSchedule(te::ComputeOp op, ArrayRef<int64_t> domain, Attribute s
     return false;
   if (!schedule)
     return true;
-  if (auto contraction = dyn_cast<ContractionAttr>(schedule)) {
-    bool first = op->getPrevNode() == nullptr;
-    return rank == 3 && reduced == (first ? 1 : 0) && op.isReduction() == first &&
-           domain[2] % contraction.getVector() == 0;
-  }
+  bool first = op->getPrevNode() == nullptr;
+  bool isHeadOrEpilogue = rank == 3 && reduced == (first ? 1 : 0) && op.isReduction() == first;
+  if (auto contraction = dyn_cast<ContractionAttr>(schedule))
+    return isHeadOrEpilogue && domain[2] % contraction.getVector() == 0;
+  if (isa<MatVecAttr>(schedule))
+    return isHeadOrEpilogue;
+  if (auto window = dyn_cast<WindowAttr>(schedule))
+    return isHeadOrEpilogue && domain[2] % window.getVector() == 0;
   if (isa<AttentionAttr>(schedule))
     return rank == 3 && op.isReduction() == (reduced == 1);
   if (auto rows = dyn_cast<RowsAttr>(schedule))
     return domain.size() == 2 && rank >= 1 && op.isReduction() == (reduced == 1) &&
            domain[1] % rows.getVector() == 0;
-  return rank == 1 && reduced == (op.isReduction() ? 1 : 0) &&
-         domain[0] % cast<PointsAttr>(schedule).getVector() == 0;
+  auto points = dyn_cast<PointsAttr>(schedule);
+  return points && rank == 1 && reduced == (op.isReduction() ? 1 : 0) &&
+         domain[0] % points.getVector() == 0;
+}
+
+static bool fitsCell(te::ComputeOp op, ArrayRef<int64_t> domain, Attribute schedule) {
+  ArrayRef<int64_t> reduced = op.getReductionExtents();
+  if (op.getShape().size() != 3 || op.getShape() != domain.take_front(3) ||
+      reduced.size() != (op.isReduction() ? 1 : 0))
+    return false;
+  auto cell = dyn_cast_if_present<CellAttr>(schedule);
+  return cell ? reduced.empty() || reduced[0] % cell.getVector() == 0 : !schedule;
 }
 
 /// In a stage shaped as an attention: the read by which the third op, over [batch, M, N] reduce
@@ -184,7 +250,7 @@ LogicalResult StageOp::verifyRegions() {
     return emitOpError("must hold te.compute and plan.store, and nothing else (stage.1)");
 
   SmallVector<int64_t> domain = getDomain();
-  te::ReadOp walk = findWalkOfScores(*this);
+  te::ReadOp walk = getRecurrent() ? nullptr : findWalkOfScores(*this);
   if (auto attention = dyn_cast_if_present<AttentionAttr>(getScheduleAttr());
       attention ? !walk || walk.getParentOp().getShape()[2] % attention.getVector() != 0
                 : walk && getSchedule())
@@ -198,10 +264,11 @@ LogicalResult StageOp::verifyRegions() {
           (source.getParentBlock() != getBody() || !read.getGuard().empty() ||
            read.getIndices() != Indices(getAxes(getContext(), read.getIndices().size()))))
         return read.emitOpError("reads a tensor away from the point being computed (stage.2)");
-      if (llvm::any_of(getStores(), [&](StoreOp store) { return store.getBuffer() == source; }))
+      if (!getRecurrent() &&
+          llvm::any_of(getStores(), [&](StoreOp store) { return store.getBuffer() == source; }))
         return read.emitOpError("reads a buffer that its stage stores to (stage.3)");
     }
-    if (!fitsSchedule(op, domain, getScheduleAttr()))
+    if (!(getRecurrent() ? fitsCell : fitsSchedule)(op, domain, getScheduleAttr()))
       return op.emitOpError("has a domain that does not fit its stage (stage.4)");
   }
 
@@ -218,8 +285,8 @@ LogicalResult StoreOp::verify() {
   ShapedType value = getValue().getType(), buffer = getBuffer().getType();
   if (getValue().getParentBlock() != (*this)->getBlock() ||
       value.getElementType() != buffer.getElementType() ||
-      value.getNumElements() != buffer.getNumElements())
-    return emitOpError("must store a tensor of its stage that fills the buffer (store.1)");
+      value.getNumElements() > buffer.getNumElements())
+    return emitOpError("must store a tensor of its stage that fits the buffer (store.1)");
   if (std::ssize(getIndices()) != buffer.getRank() || getIndexMap().getNumSymbols() != 0 ||
       getIndexMap().getNumDims() > value.getRank())
     return emitOpError("needs an index for each axis of the buffer (store.2)");

@@ -25,3 +25,19 @@ class StoreOp;
 #include "dialects/Plan/PlanAttrs.h.inc"
 #define GET_OP_CLASSES
 #include "dialects/Plan/PlanOps.h.inc"
+
+namespace weft::plan {
+
+/// The recurrent stages of a kernel that go through ticks together.
+struct Wavefront {
+  /// The one that the placed `stage` is in.
+  explicit Wavefront(StageOp stage);
+
+  llvm::SmallVector<StageOp> stages;
+  int64_t blocks = 0, ticks = 0;
+};
+
+/// The tiles, and so the blocks, of a recurrent stage that has its schedule.
+int64_t countCellTiles(StageOp stage);
+
+} // namespace weft::plan

@@ -51,6 +51,27 @@ def Plan_ContractionAttr : Plan_Schedule<"Contraction", "contraction"> {
                         EnumParameter<Plan_OperandPath>:$rhs, "int64_t":$vector);
 }
 
+def Plan_MatVecAttr : Plan_Schedule<"MatVec", "matvec"> {
+  let summary = "A block for each few columns of a product that has only a few rows";
+  let description = [{
+    The stage has a contraction's ops and domain, with an M too short for a tile. A block takes all
+    of M and `tile_n` of N, and its threads share out K, so each element of the second operand is
+    read once.
+  }];
+  let parameters = (ins "int64_t":$tile_n, "int64_t":$tile_k, "int64_t":$warps, "int64_t":$slots,
+                        EnumParameter<Plan_OperandPath>:$lhs, EnumParameter<Plan_OperandPath>:$rhs);
+}
+
+def Plan_WindowAttr : Plan_Schedule<"Window", "window"> {
+  let summary = "A thread for each few neighbouring windows of a few channels";
+  let description = [{
+    The stage's first op has the domain [lines, positions, channels] reduce [window], and the rest
+    are maps over [lines, positions, channels]. A thread takes `run` neighbouring positions of
+    `vector` neighbouring channels, and loads what their windows share only once.
+  }];
+  let parameters = (ins "int64_t":$threads, "int64_t":$run, "int64_t":$vector);
+}
+
 def Plan_AttentionAttr : Plan_Schedule<"Attention", "attention"> {
   let summary = "A block for each tile of queries, which walks the keys with an online softmax";
   let description = [{
@@ -86,6 +107,18 @@ def Plan_PointsAttr : Plan_Schedule<"Points", "points"> {
   let parameters = (ins "int64_t":$threads, "int64_t":$vector);
 }
 
+def Plan_CellAttr : Plan_Schedule<"Cell", "cell"> {
+  let summary = "A block for each few units of a recurrent stage, through all its steps";
+  let description = [{
+    Every op has the shape [steps, rows, units], and may reduce over one axis of any length. A block
+    takes `tile_rows` by `tile_units`. `threads_per_unit` threads, at most a warp, share each
+    reduction, `vector` terms at a time. With `holds`, a block reads its units' weights once, and
+    keeps them in shared memory.
+  }];
+  let parameters = (ins "int64_t":$tile_rows, "int64_t":$tile_units, "int64_t":$threads_per_unit,
+                        "int64_t":$vector, "bool":$holds);
+}
+
 //===- Placements -----------------------------------------------------------------------------===//
 
 def Plan_Join : I32Enum<"Join", "what a stage of a merged kernel waits for", [
@@ -96,7 +129,9 @@ def Plan_Join : I32Enum<"Join", "what a stage of a merged kernel waits for", [
   // For each of its slabs, the same slab of the stage before, by a counter of finished tiles.
   I32EnumCase<"Slab", 2, "slab">,
   // Everything before it, by a grid barrier.
-  I32EnumCase<"Grid", 3, "grid">
+  I32EnumCase<"Grid", 3, "grid">,
+  // At each tick, the earlier ticks of the wavefront that it shares with the stage before.
+  I32EnumCase<"Tick", 4, "tick">
 ]> { let cppNamespace = "::weft::plan"; }
 
 def Plan_PlacementAttr : AttrDef<Plan_Dialect, "Placement"> {
@@ -112,11 +147,17 @@ def Plan_PlacementAttr : AttrDef<Plan_Dialect, "Placement"> {
     A *chain* is a stage and the stages after it that have `team` or `slab` joins. Slab `s` of one
     may read slab `s` of those before it in the chain, and whatever came before the last grid
     barrier.
+
+    A *wavefront* is a recurrent stage and the stages after it that have `tick` joins. Each of their
+    tiles has a block to itself, and the blocks go through *ticks* together. A stage runs step `t`
+    in tick `period * t + skew`, and may read what the wavefront stored in earlier ticks.
   }];
   let mnemonic = "placement";
   let parameters = (ins EnumParameter<Plan_Join>:$join, DefaultValuedParameter<"int64_t", "1">:$slabs,
                         DefaultValuedParameter<"bool", "false">:$by_team,
-                        DefaultValuedParameter<"int64_t", "0">:$first);
+                        DefaultValuedParameter<"int64_t", "0">:$first,
+                        DefaultValuedParameter<"int64_t", "1">:$period,
+                        DefaultValuedParameter<"int64_t", "0">:$skew);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
@@ -172,6 +213,16 @@ def Plan_TemporaryOp : Plan_BufferOp<"temporary"> {
   let assemblyFormat = "(`zeroed` $zeroed^)? (`at` $offset_bytes^)? attr-dict `:` type($buffer)";
 }
 
+def Plan_LocalOp : Plan_BufferOp<"local"> {
+  let summary = "A buffer in shared memory";
+  let description = [{
+    Only one chain of `team` joins uses it. Its first axis is that chain's slab, and each team holds
+    its own slabs, from `offset_bytes` of its blocks' shared memory.
+  }];
+  let arguments = (ins I64Attr:$offset_bytes);
+  let assemblyFormat = "`at` $offset_bytes attr-dict `:` type($buffer)";
+}
+
 def Plan_KernelOp : Plan_Op<"kernel", [HasParent<"ProgramOp">, NoTerminator, SingleBlock, Symbol,
                                        RecursiveMemoryEffects]> {
   let summary = "One launch";
@@ -181,26 +232,31 @@ def Plan_KernelOp : Plan_Op<"kernel", [HasParent<"ProgramOp">, NoTerminator, Sin
 
     A kernel of one stage has a block for each tile. A *merged* kernel has several stages, each
     with a placement, and every block goes through all of them in order. If any has a `slab` or
-    `grid` join, its blocks wait for each other, and so are launched cooperatively. They keep
-    their progress in `epochs`: an i32 for the grid barrier, one for each block, and then one for
-    each slab of each `slab` join.
+    `grid` join, or a wavefront has several blocks, the blocks wait for each other, and so are
+    launched cooperatively. They keep their progress in `epochs`: an i32 for the grid barrier, one
+    for each block, and then one for each slab of each `slab` join and for each wavefront.
+
+    A kernel that is `relaunched` holds one wavefront, and is launched once for each tick. Its
+    blocks wait for nothing.
 
     Constraints:
     - kernel.1: it holds only stages, at least one, and they have schedules.
     - kernel.2: `after` names earlier kernels.
     - kernel.3: its stages have placements if there are several, and clusters divide its blocks.
     - kernel.4: the first stage has no join. A `team` or `slab` join has the slabs of the stage
-      before, and a `team` join has its teams too.
+      before, and a `team` join has its teams too. A `tick` join is between recurrent stages.
     - kernel.5: it has `epochs`, zeroed and long enough, just when its blocks wait for each other.
+    - kernel.6: a wavefront's stages have one period and consecutive blocks, and a kernel that is
+      `relaunched` holds nothing else.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$blocks, I64Attr:$threads,
                        I64Attr:$shared_bytes, DefaultValuedAttr<I64Attr, "1">:$cluster,
                        Arg<Optional<AnyStaticShapeMemRef>, "", [MemRead, MemWrite]>:$epochs,
-                       OptionalAttr<FlatSymbolRefArrayAttr>:$after);
+                       OptionalAttr<FlatSymbolRefArrayAttr>:$after, UnitAttr:$relaunched);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $sym_name `blocks` $blocks `threads` $threads `shared` $shared_bytes (`cluster` $cluster^)?
-    (`epochs` $epochs^ `:` type($epochs))? (`after` $after^)?
+    (`relaunched` $relaunched^)? (`epochs` $epochs^ `:` type($epochs))? (`after` $after^)?
     attr-dict-with-keyword $region
   }];
   let hasRegionVerifier = 1;
@@ -210,8 +266,10 @@ def Plan_KernelOp : Plan_Op<"kernel", [HasParent<"ProgramOp">, NoTerminator, Sin
     bool isCooperative();
     /// The length that `epochs` needs.
     int64_t getEpochCount();
-    /// Its epochs, if any, and the buffers that its stages use, in order of first use.
+    /// Its epochs, if any, and the buffers in global memory that its stages use, in order of first
+    /// use.
     ::llvm::SmallVector<::mlir::Value> getBuffers();
+    bool reads(::mlir::Value buffer);
     bool writes(::mlir::Value buffer);
   }];
 }
@@ -234,24 +292,30 @@ def Plan_StageOp : Plan_Op<"stage", [ParentOneOf<["ProgramOp", "KernelOp"]>, NoT
     Scheduling flattens the domain into the axes that the schedule describes. A schedule's `vector`
     divides the extent of the axis that it runs along.
 
+    A `recurrent` stage is part of a recurrence. Its ops have the shape [steps, rows, units] from the
+    start, and it may read earlier steps of what it, or a recurrent stage after it, stores.
+
     Constraints:
     - stage.1: it holds only `te.compute` and `plan.store`.
     - stage.2: a read is of a buffer, or of one of the stage's tensors at the leading axes of the
       reader's domain.
-    - stage.3: it does not read a buffer that it stores to.
+    - stage.3: unless it is recurrent, it does not read a buffer that it stores to.
     - stage.4: its ops have the domains that its schedule describes.
     - stage.5: it has `partials` and `counters` just when its schedule splits K.
     - stage.6: its slabs divide its first axis.
   }];
-  let arguments = (ins OptionalAttr<AnyAttrOf<[Plan_ContractionAttr, Plan_AttentionAttr,
-                                               Plan_RowsAttr, Plan_PointsAttr]>>:$schedule,
+  let arguments = (ins OptionalAttr<AnyAttrOf<[Plan_ContractionAttr, Plan_MatVecAttr,
+                                               Plan_WindowAttr, Plan_AttentionAttr, Plan_RowsAttr,
+                                               Plan_PointsAttr, Plan_CellAttr]>>:$schedule,
                        OptionalAttr<Plan_PlacementAttr>:$placement,
                        Arg<Optional<AnyStaticShapeMemRef>, "", [MemRead, MemWrite]>:$partials,
-                       Arg<Optional<AnyStaticShapeMemRef>, "", [MemRead, MemWrite]>:$counters);
+                       Arg<Optional<AnyStaticShapeMemRef>, "", [MemRead, MemWrite]>:$counters,
+                       UnitAttr:$recurrent);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    (`as` $schedule^)? (`on` qualified($placement)^)? (`partials` $partials^ `:` type($partials))?
-    (`counters` $counters^ `:` type($counters))? attr-dict-with-keyword $region
+    (`recurrent` $recurrent^)? (`as` $schedule^)? (`on` qualified($placement)^)?
+    (`partials` $partials^ `:` type($partials))? (`counters` $counters^ `:` type($counters))?
+    attr-dict-with-keyword $region
   }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
@@ -263,7 +327,8 @@ def Plan_StageOp : Plan_Op<"stage", [ParentOneOf<["ProgramOp", "KernelOp"]>, NoT
     int64_t getSlabs() { return getPlacement() ? getPlacement()->getSlabs() : 1; }
     /// The reads of buffers, as opposed to those of the stage's own tensors.
     ::llvm::SmallVector<::weft::te::ReadOp> getLoads();
-    /// The longest domain among its ops. Every other one is a prefix of it.
+    /// The longest domain among its ops. Every other one is a prefix of it, but for the reductions
+    /// of a recurrent stage.
     ::llvm::SmallVector<int64_t> getDomain();
   }];
 }
@@ -271,11 +336,11 @@ def Plan_StageOp : Plan_Op<"stage", [ParentOneOf<["ProgramOp", "KernelOp"]>, NoT
 def Plan_StoreOp : Plan_Op<"store", [HasParent<"StageOp">]> {
   let summary = "Writes one of a stage's tensors to a buffer";
   let description = [{
-    The element at (d0, d1, ...) goes to the given indices, which cover the buffer once. A reshape
-    or transpose of a result therefore costs nothing.
+    The element at (d0, d1, ...) goes to the given indices. A buffer's stores together cover it
+    once. A reshape, transpose or concatenation of results therefore costs nothing.
 
     Constraints:
-    - store.1: the tensor is the stage's own, and has the buffer's element type and count.
+    - store.1: the tensor is the stage's own, and has the buffer's element type and no more elements.
     - store.2: there is an index for each axis of the buffer, made of the tensor's axes.
   }];
   let arguments = (ins AnyStaticShapeTensor:$value,

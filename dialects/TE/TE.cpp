@@ -137,6 +137,38 @@ LogicalResult ComputeOp::verifyRegions() {
                  failed(verifyScalarRegion(getCombiner())));
 }
 
+//===- te.recur -----------------------------------------------------------------------------===//
+
+int64_t RecurOp::getSteps() { return cast<ShapedType>(getResult(0).getType()).getDimSize(0); }
+
+LogicalResult RecurOp::verifyRegions() {
+  auto hasSteps = [&](Type type) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    return tensor && tensor.getRank() > 0 && tensor.getDimSize(0) == getSteps() && getSteps() > 1;
+  };
+  auto continues = [&](Type initial, Type result) {
+    return hasSteps(result) &&
+           initial == RankedTensorType(
+                          RankedTensorType::Builder(cast<RankedTensorType>(result)).dropDim(0));
+  };
+  if (getNumResults() == 0 ||
+      !llvm::all_of_zip(getInitial().getTypes(), getResultTypes(), continues) ||
+      !llvm::equal(getBody()->getArgumentTypes(), getResultTypes()) ||
+      !yields(*getBody(), getResultTypes()))
+    return emitOpError("needs states that each gain an axis of at least 2 steps (recur.1)");
+
+  auto isOwn = [&](Value tensor) { return tensor.getParentBlock() == getBody(); };
+  if (!llvm::all_of(getYielded(), [&](Value v) { return isOwn(v) && isa<OpResult>(v); }) ||
+      !llvm::all_of(*getBody(),
+                    [&](Operation &op) { return llvm::all_of(op.getResultTypes(), hasSteps); }))
+    return emitOpError("must make what it yields, a step at a time (recur.2)");
+  for (ComputeOp op : getComputes())
+    for (ReadOp read : op.getReads())
+      if (isOwn(read.getSource()) && read.getIndices()[0] != getAffineDimExpr(0, getContext()))
+        return read.emitOpError("reads another step than the one being computed (recur.3)");
+  return success();
+}
+
 //===- Ops in a body ------------------------------------------------------------------------===//
 
 /// Whether `map` names only the axes around `op` and `symbols` symbols, and divides only by

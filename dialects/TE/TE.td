@@ -71,7 +71,48 @@ def TE_ComputeOp : TE_Op<"compute", [RecursiveMemoryEffects, SingleBlock]> {
   }];
 }
 
-def TE_YieldOp : TE_Op<"yield", [Pure, Terminator, HasParent<"ComputeOp">]> {
+def TE_RecurOp : TE_Op<"recur", [RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Defines tensors step by step, each step from the one before";
+  let description = [{
+    The first axis of every tensor in the body is the step. Each result is a state's value after
+    each step. The matching argument is its value before that step: the initial value, and then the
+    result moved one step along. This is a running sum:
+
+    ```mlir
+    %sums = te.recur (%zeros) : (tensor<8xf32>) -> tensor<100x8xf32> {
+    ^bb0(%before: tensor<100x8xf32>):
+      %after = te.compute [d0 = 100, d1 = 8] : tensor<100x8xf32> {
+        %a = te.read %before[d0, d1] : tensor<100x8xf32>
+        %b = te.read %x[d0, d1] : tensor<100x8xf32>
+        ...
+      }
+      te.yield %after : tensor<100x8xf32>
+    }
+    ```
+
+    Until `--lower-to-te`, the body holds `graph` ops.
+
+    Constraints:
+    - recur.1: there is a state. Each has an initial value, and an argument, a yielded tensor and a
+      result that put the same number of steps, at least 2, before its shape.
+    - recur.2: the body makes what it yields, and everything that it makes has those steps.
+    - recur.3: its own tensors are read only at the step being computed.
+  }];
+  let arguments = (ins Variadic<AnyStaticShapeTensor>:$initial);
+  let results = (outs Variadic<AnyStaticShapeTensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    ` ` `(` $initial `)` attr-dict `:` functional-type($initial, $results) $region
+  }];
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    int64_t getSteps();
+    auto getComputes() { return getBody()->getOps<ComputeOp>(); }
+    ::mlir::OperandRange getYielded() { return getBody()->getTerminator()->getOperands(); }
+  }];
+}
+
+def TE_YieldOp : TE_Op<"yield", [Pure, Terminator, ParentOneOf<["ComputeOp", "RecurOp"]>]> {
   let summary = "Ends a body or a combiner";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";

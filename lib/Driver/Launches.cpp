@@ -86,8 +86,7 @@ std::vector<bundle::Launch> writeLaunches(plan::ProgramOp program, ArrayRef<Kern
   std::vector<bundle::Launch> launches;
   llvm::StringMap<uint32_t> positions;
   for (auto [op, source, compiled] : kernels) {
-    positions[op.getSymName()] = launches.size();
-    bundle::Launch &launch = launches.emplace_back();
+    bundle::Launch launch;
     launch.name = op.getSymName();
     for (StringRef node : getNodeNames(op.getLoc()))
       launch.nodes.push_back(node.str());
@@ -108,6 +107,17 @@ std::vector<bundle::Launch> writeLaunches(plan::ProgramOp program, ArrayRef<Kern
     if (op.getAfter())
       for (StringRef name : op.getAfter()->getAsValueRange<FlatSymbolRefAttr>())
         launch.after.push_back(positions.at(name));
+
+    if (op.getRelaunched()) {
+      launch.arguments.push_back(Argument::scalar(0));
+      for (int64_t tick : llvm::seq<int64_t>(1, plan::Wavefront(*op.getStages().begin()).ticks)) {
+        launches.push_back(launch);
+        launch.arguments.back() = Argument::scalar(tick);
+        launch.after = {static_cast<uint32_t>(launches.size() - 1)};
+      }
+    }
+    positions[op.getSymName()] = launches.size();
+    launches.push_back(std::move(launch));
   }
   return launches;
 }

@@ -40,7 +40,9 @@ void addStagingPasses(OpPassManager &pm, const CompileOptions &options) {
 void addSchedulingPasses(OpPassManager &pm, const CompileOptions &options, const Target &target) {
   OpPassManager &program = pm.nest<plan::ProgramOp>();
   program.addPass(createFormKernels({.target = target.name.str(), .fusion = options.fusion}));
-  // Splitting K adds buffers, so plan memory afterwards.
+  if (options.fusion >= Fusion::Reuse)
+    program.addPass(createHoldOnChip({.target = target.name.str()}));
+  // Those add and remove buffers, so plan memory afterwards.
   program.addPass(createPlanMemory());
   program.addPass(createVerifyJoins({.target = target.name.str()}));
   if (options.exposeStages)

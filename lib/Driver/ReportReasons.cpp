@@ -100,6 +100,8 @@ std::string explainJoin(plan::StageOp stage) {
     return waits + ", by counting its finished tiles.";
   case plan::Join::Grid:
     return "Every block waits for all the stages before.";
+  case plan::Join::Tick:
+    return "It runs beside the stage before, in one wavefront, and waits at each tick.";
   }
   llvm_unreachable("unknown join");
 }

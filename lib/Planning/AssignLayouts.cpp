@@ -37,6 +37,11 @@ public:
     for (auto temporary : program.getOps<plan::TemporaryOp>())
       if (temporary.getType().getRank() > 1)
         open.insert(temporary);
+    // A recurrence's buffers stay row-major, so that each step's part lies together.
+    for (auto stage : program.getOps<plan::StageOp>())
+      if (stage.getRecurrent())
+        for (const Access &access : getAccesses(stage))
+          open.erase(access.buffer);
     for (auto temporary : program.getOps<plan::TemporaryOp>())
       assignBest(temporary,
                  [&](ArrayRef<int64_t> strides) { return rateForOperands(temporary, strides); });

@@ -13,10 +13,8 @@ namespace weft {
 namespace {
 
 // Estimates, in cycles, that are taken to hold for every target.
-constexpr double kLoadLatency = 600, kBlockStartCycles = 250;
 /// A barrier, two chains of mma, and the shuffles and powers between them.
 constexpr double kStepLatency = 350;
-constexpr double kSharedBytesPerCycle = 128, kL2BytesPerCycle = 48, kSchedulers = 4;
 // Instructions of a thread: for a score, for a copied chunk, and for any other element.
 constexpr double kSoftmaxInstructions = 6, kCopyInstructions = 6, kElementInstructions = 8;
 /// The share of the other units' work that does not hide behind the busiest one's.
@@ -97,25 +95,25 @@ bool Model::isSupported() const {
 /// The cycles in which `resident` blocks on one multiprocessor each take a step.
 double Model::estimateStep(int64_t slots, double resident, double l2BytesPerCycle) const {
   double rate = elementBytes == 2 ? target.halfFmasPerCycle : target.tf32FmasPerCycle;
-  double warpsPerScheduler = std::ceil(resident * warps / kSchedulers);
+  double warpsPerScheduler = std::ceil(resident * warps / Target::kSchedulers);
   double scores = tile.warpM * tile.warpKeys, fmas = scores * (depth + n);
-  double multiply = warpsPerScheduler * fmas / (rate / kSchedulers);
+  double multiply = warpsPerScheduler * fmas / (rate / Target::kSchedulers);
 
   double fragmentBytes = tile.warpKeys * (depth + n) * elementBytes;
   double slotBytes = tile.parts * fragmentBytes;
-  double shared = resident * (warps * fragmentBytes + slotBytes) / kSharedBytesPerCycle;
+  double shared = resident * (warps * fragmentBytes + slotBytes) / Target::kSharedBytesPerCycle;
   double l2 = resident * slotBytes / l2BytesPerCycle;
 
   double instructions =
       fmas * elementBytes / 4096 + fragmentBytes / (elementBytes == 2 ? 512 : 56) +
       (scores * (kSoftmaxInstructions + problem.scoreOps) + tile.warpM * n) / Target::kWarpThreads;
-  double latency = slots > steps ? 0 : kLoadLatency / (slots - 1);
+  double latency = slots > steps ? 0 : Target::kLoadCycles / (slots - 1);
   for (auto [path, side] : {std::pair(problem.keyPath, depth), std::pair(problem.valuePath, n)}) {
     bool computed = path == plan::OperandPath::Computed;
     instructions +=
         getChunksPerThread(side) *
         (computed ? kElementInstructions * kChunkBytes / elementBytes : kCopyInstructions);
-    latency = computed ? kLoadLatency : latency;
+    latency = computed ? Target::kLoadCycles : latency;
   }
   // One warp alone issues every second cycle at best.
   double issue = std::max(warpsPerScheduler, 2.0) * instructions;
@@ -127,14 +125,15 @@ double Model::estimateStep(int64_t slots, double resident, double l2BytesPerCycl
 
 double Model::estimateSeconds(int64_t slots) const {
   double l2BytesPerCycle =
-      std::min(kL2BytesPerCycle, target.l2BytesPerSecond / target.cyclesPerSecond /
-                                     std::min(tiles, target.multiprocessors));
+      std::min(Target::kL2BytesPerCycle, target.l2BytesPerSecond / target.cyclesPerSecond /
+                                             std::min(tiles, target.multiprocessors));
   auto estimateWave = [&](double resident) {
     double fill =
-        kBlockStartCycles + kLoadLatency +
+        Target::kBlockStartCycles + Target::kLoadCycles +
         resident * (tileM * depth + tileKeys * (depth + n)) * elementBytes / l2BytesPerCycle;
-    double finish = kLoadLatency / 2 + kElementInstructions * tile.parts * tileM * n / threads *
-                                           std::max(resident * warps / kSchedulers, 2.0) / 2;
+    double finish =
+        Target::kLoadCycles / 2 + kElementInstructions * tile.parts * tileM * n / threads *
+                                      std::max(resident * warps / Target::kSchedulers, 2.0) / 2;
     return fill + steps * estimateStep(slots, resident, l2BytesPerCycle) + finish;
   };
   int64_t limit = std::min(

@@ -96,7 +96,7 @@ public:
         chain.seconds = merged->seconds;
       }
       for (plan::StoreOp store : stage.getStores())
-        writers[store.getBuffer()] = stage;
+        writers[store.getBuffer()].push_back(stage);
       int64_t depth = 0;
       for (Operation *producer : findProducers(stage))
         depth = std::max(depth, depths[producer] + 1);
@@ -128,8 +128,7 @@ private:
   SetVector<Operation *> findProducers(plan::StageOp stage) const {
     SetVector<Operation *> producers;
     for (te::ReadOp read : stage.getLoads())
-      if (plan::StageOp writer = writers.lookup(read.getSource()))
-        producers.insert(writer);
+      producers.insert_range(writers.lookup(read.getSource()));
     return producers;
   }
 
@@ -316,7 +315,7 @@ private:
   Grid grid;
   Fusion fusion;
   Target everyBlock;
-  DenseMap<Value, plan::StageOp> writers;
+  DenseMap<Value, SmallVector<Operation *, 1>> writers;
   /// The longest run of stages before each.
   DenseMap<Operation *, int64_t> depths;
   /// Each stage's schedule in a kernel of its own.

@@ -15,14 +15,9 @@ namespace weft {
 namespace {
 
 // Estimates, in cycles, that are taken to hold for every target.
-constexpr double kLoadLatency = 600;     // From L2 or DRAM into shared memory or registers.
 constexpr double kStepLatency = 70;      // A barrier, then the first read of a slot.
 constexpr double kGroupLatency = 35;     // From one mma to the next on the same sums.
 constexpr double kHandOverLatency = 900; // A release, then an atomic's round trip.
-constexpr double kBlockStartCycles = 250;
-constexpr double kSharedBytesPerCycle = 128;
-constexpr double kL2BytesPerCycle = 48; // Into one multiprocessor.
-constexpr double kSchedulers = 4;
 // Instructions of a thread, for one chunk of an operand and for one element otherwise.
 constexpr double kCopyInstructions = 6, kComputedInstructions = 8, kEpilogueInstructions = 8;
 /// The share of the other units' work that does not hide behind the busiest one's.
@@ -110,14 +105,14 @@ double Model::estimateStep(int64_t slots, double resident, double l2BytesPerCycl
                 : elementBytes == 2 ? target.halfFmasPerCycle
                                     : target.tf32FmasPerCycle;
   // A warp stays on one scheduler, which has a quarter of the arithmetic units.
-  double warpsPerScheduler = std::ceil(resident * warps / kSchedulers);
+  double warpsPerScheduler = std::ceil(resident * warps / Target::kSchedulers);
   double warpFmas = warpM * warpN * tile.k;
-  double multiply = warpsPerScheduler * warpFmas / (rate / kSchedulers);
+  double multiply = warpsPerScheduler * warpFmas / (rate / Target::kSchedulers);
 
   double fragmentBytes = (warpM + warpN) * tile.k * elementBytes;
   // Without ldmatrix, a warp's read of chunks takes two cycles, however many lanes share each.
   double readBytes = tensorCores ? fragmentBytes : (4 * warpM + 2 * warpN) * tile.k * elementBytes;
-  double shared = resident * (warps * readBytes + slotBytes) / kSharedBytesPerCycle;
+  double shared = resident * (warps * readBytes + slotBytes) / Target::kSharedBytesPerCycle;
 
   double instructions = tensorCores ? warpFmas * elementBytes / 4096 : warpFmas / 32;
   instructions += fragmentBytes / 512 + (problem.operandType.isTF32() ? fragmentBytes / 64 : 0);
@@ -136,11 +131,11 @@ double Model::estimateStep(int64_t slots, double resident, double l2BytesPerCycl
     l2 *= kHalfLinePenalty;
 
   double groups = tensorCores ? tile.k * elementBytes / 32 : 0;
-  double alone = std::max(groups * kGroupLatency, warpFmas / (rate / kSchedulers));
+  double alone = std::max(groups * kGroupLatency, warpFmas / (rate / Target::kSchedulers));
   // Copies are in flight for the steps of the other slots. A computed operand is waited for.
-  double latency = computes            ? alone + kLoadLatency
+  double latency = computes            ? alone + Target::kLoadCycles
                    : slots >= allSteps ? alone
-                                       : std::max(alone, kLoadLatency / (slots - 1));
+                                       : std::max(alone, Target::kLoadCycles / (slots - 1));
 
   double busiest = std::max({multiply, shared, issue, l2, latency});
   double others = multiply + shared + issue + l2 + latency - busiest;
@@ -151,19 +146,20 @@ double Model::estimateStep(int64_t slots, double resident, double l2BytesPerCycl
 double Model::estimateSeconds(int64_t slots, int64_t split) const {
   int64_t blocks = tiles * split, steps = ceilDiv(allSteps, split);
   double l2BytesPerCycle =
-      std::min(kL2BytesPerCycle, target.l2BytesPerSecond / target.cyclesPerSecond /
-                                     std::min(blocks, target.multiprocessors));
+      std::min(Target::kL2BytesPerCycle, target.l2BytesPerSecond / target.cyclesPerSecond /
+                                             std::min(blocks, target.multiprocessors));
   double sumsPerThread = double(tile.m * tile.n) / threads;
 
   auto estimateWave = [&](int64_t resident) {
-    double fill = kBlockStartCycles + kLoadLatency + resident * slotBytes / l2BytesPerCycle;
-    double finish = kLoadLatency / 2 + resident * sumBytes / 2.0 / l2BytesPerCycle +
+    double fill =
+        Target::kBlockStartCycles + Target::kLoadCycles + resident * slotBytes / l2BytesPerCycle;
+    double finish = Target::kLoadCycles / 2 + resident * sumBytes / 2.0 / l2BytesPerCycle +
                     sumsPerThread * kEpilogueInstructions *
-                        std::max(resident * warps / kSchedulers, 2.0) / problem.vector * 2;
+                        std::max(resident * warps / Target::kSchedulers, 2.0) / problem.vector * 2;
     // Every block writes its part. The last one reads them all, sixteen chunks a thread at a time.
     if (split > 1)
       finish += kHandOverLatency + (resident + split) * sumBytes / l2BytesPerCycle +
-                std::ceil(split * sumsPerThread / 64) * kLoadLatency / 2;
+                std::ceil(split * sumsPerThread / 64) * Target::kLoadCycles / 2;
     return fill + steps * estimateStep(slots, resident, l2BytesPerCycle) + finish;
   };
   int64_t most = ceilDiv(blocks, target.multiprocessors), limit = getResidentLimit(slots);

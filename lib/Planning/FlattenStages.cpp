@@ -121,7 +121,7 @@ void flattenStage(plan::StageOp stage) {
 struct FlattenStagesPass : impl::FlattenStagesBase<FlattenStagesPass> {
   void runOnOperation() override {
     for (auto stage : getOperation().getOps<plan::StageOp>())
-      if (!Attention::match(*stage.getBody())) // It is made flat.
+      if (!stage.getRecurrent() && !Attention::match(*stage.getBody())) // These are made flat.
         flattenStage(stage);
   }
 };

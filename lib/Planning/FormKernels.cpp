@@ -222,7 +222,7 @@ private:
         cutIntoSlabs(link.stage, link.slabbing);
         add(link, kernel,
             plan::PlacementAttr::get(builder.getContext(), join, link.slabbing.count, byTeam,
-                                     byTeam ? team : team * cluster));
+                                     byTeam ? team : team * cluster, /*period=*/1, /*skew=*/0));
         join = chain->join;
       }
       join = plan::Join::None;
@@ -231,9 +231,9 @@ private:
   }
 
   plan::KernelOp start(StringRef kind, Location loc, int64_t blocks, int64_t threads) {
-    auto kernel =
-        plan::KernelOp::create(builder, loc, (kind + Twine(kernels++)).str(), blocks, threads,
-                               /*shared_bytes=*/0, /*cluster=*/1, Value(), ArrayAttr());
+    auto kernel = plan::KernelOp::create(
+        builder, loc, (kind + Twine(kernels++)).str(), blocks, threads,
+        /*shared_bytes=*/0, /*cluster=*/1, Value(), ArrayAttr(), /*relaunched=*/false);
     kernel.getRegion().emplaceBlock();
     return kernel;
   }

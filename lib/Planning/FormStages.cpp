@@ -70,8 +70,9 @@ private:
     auto locs = llvm::map_to_vector(group.prelude, [](te::ComputeOp op) { return op.getLoc(); });
     for (const StageMember &member : group.members)
       locs.push_back(member.op->getLoc());
-    auto stage = plan::StageOp::create(builder, builder.getFusedLoc(locs), Attribute(),
-                                       plan::PlacementAttr(), Value(), Value());
+    auto stage =
+        plan::StageOp::create(builder, builder.getFusedLoc(locs), Attribute(),
+                              plan::PlacementAttr(), Value(), Value(), /*recurrent=*/false);
     OpBuilder declarations(stage), inside(stage.getContext());
     inside.createBlock(&stage.getRegion());
 

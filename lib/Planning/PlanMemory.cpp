@@ -22,16 +22,19 @@ constexpr int64_t kArenaAlignment = 256;
 void orderKernels(plan::ProgramOp program) {
   auto kernels = llvm::to_vector(program.getOps<plan::KernelOp>());
   SmallVector<BitVector> ancestors(kernels.size(), BitVector(kernels.size()));
-  DenseMap<Value, unsigned> writers;
+  DenseMap<Value, SmallVector<unsigned, 1>> writers;
   for (auto [position, kernel] : llvm::enumerate(kernels)) {
     BitVector sources(kernels.size());
     for (Value buffer : kernel.getBuffers()) {
-      if (auto writer = writers.find(buffer); writer != writers.end()) {
-        sources.set(writer->second);
-        ancestors[position] |= ancestors[writer->second];
-      } else if (kernel.writes(buffer)) {
-        writers[buffer] = position;
+      // The writers of one buffer's parts need not wait for each other.
+      if (kernel.reads(buffer)) {
+        for (unsigned writer : writers.lookup(buffer)) {
+          sources.set(writer);
+          ancestors[position] |= ancestors[writer];
+        }
       }
+      if (kernel.writes(buffer))
+        writers[buffer].push_back(position);
     }
     SmallVector<Attribute> names;
     for (unsigned source : sources.set_bits())

@@ -122,7 +122,7 @@ std::optional<Schedule> scheduleAttention(plan::StageOp stage, Attention attenti
 /// Fills in the time of a Rows or Points stage. A wave of blocks waits for its loads, a few at a
 /// time, and then issues its arithmetic, unless memory cannot keep up.
 Schedule estimateSweep(Schedule schedule, plan::StageOp stage, const Target &target) {
-  constexpr double kLoadCycles = 600, kLoadsInFlight = 16, kSchedulers = 4, kL2BytesPerCycle = 48;
+  constexpr double kLoadsInFlight = 16;
   double scalarOps = 0, bytes = 0;
   schedule.work = ShapedType::getNumElements(stage.getDomain());
   for (te::ComputeOp op : stage.getComputes())
@@ -138,10 +138,10 @@ Schedule estimateSweep(Schedule schedule, plan::StageOp stage, const Target &tar
   double waves = std::ceil(1.0 * schedule.tiles * schedule.threads /
                            (target.multiprocessors * target.threadsPerMultiprocessor));
   double perThread = schedule.work / (schedule.tiles * schedule.threads);
-  double latency = waves * kLoadCycles * (1 + std::ceil(perThread / kLoadsInFlight));
-  double issue = scalarOps / (busy * kSchedulers * Target::kWarpThreads);
-  double memory =
-      bytes / std::min(busy * kL2BytesPerCycle, target.l2BytesPerSecond / target.cyclesPerSecond);
+  double latency = waves * Target::kLoadCycles * (1 + std::ceil(perThread / kLoadsInFlight));
+  double issue = scalarOps / (busy * Target::kSchedulers * Target::kWarpThreads);
+  double memory = bytes / std::min(busy * Target::kL2BytesPerCycle,
+                                   target.l2BytesPerSecond / target.cyclesPerSecond);
   schedule.seconds = (latency + std::max(issue, memory)) / target.cyclesPerSecond;
   return schedule;
 }

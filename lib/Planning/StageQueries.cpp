@@ -17,7 +17,7 @@ bool isCopiedAlong(const Access &access, unsigned axis) {
 
 std::optional<Contraction> getTiledContraction(plan::StageOp stage) {
   std::optional<Contraction> contraction = Contraction::match(*stage.getComputes().begin());
-  if (!contraction || !contraction->isWorthTiling())
+  if (stage.getRecurrent() || !contraction || !contraction->isWorthTiling())
     return std::nullopt;
   return contraction;
 }

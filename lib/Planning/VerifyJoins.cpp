@@ -19,7 +19,8 @@ namespace {
 LogicalResult verifyReaders(plan::StoreOp store, const StageOrder &order) {
   auto writer = cast<plan::StageOp>(store->getParentOp());
   for (plan::StageOp reader : order.getUsers(store.getBuffer())) {
-    if (reader == writer || order.precedes(writer, reader))
+    auto isOfStore = [&](te::ReadOp read) { return read.getSource() == store.getBuffer(); };
+    if (llvm::none_of(reader.getLoads(), isOfStore) || order.precedes(writer, reader))
       continue;
     bool isChained = order.precedesInChain(writer, reader);
     if (isChained && follows(reader, getPlacedSlabbing(reader), writer, getPlacedSlabbing(writer)))

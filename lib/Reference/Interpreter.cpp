@@ -133,6 +133,7 @@ private:
   HostTensor arena;
   /// The memory of each live buffer that is outside the arena.
   DenseMap<Value, HostTensor> memory;
+  DenseSet<Value> written;
   std::vector<HostTensor> outputs;
 };
 
@@ -160,7 +161,7 @@ MutableArrayRef<char> ProgramRunner::getBytes(Value buffer) {
 }
 
 View ProgramRunner::getView(Value buffer) {
-  if (buffer.getDefiningOp<plan::TemporaryOp>())
+  if (isa<plan::TemporaryOp, plan::LocalOp>(buffer.getDefiningOp()))
     return {cast<MemRefType>(buffer.getType()), getBytes(buffer).data()};
   return View(memory.at(buffer));
 }
@@ -199,8 +200,8 @@ Error ProgramRunner::materialize(Value buffer) {
     return Error::success();
   if (auto weight = buffer.getDefiningOp<plan::WeightOp>())
     return evaluateConstant(weight.getContents()).moveInto(memory[buffer]);
-  bool zeroed = buffer.getDefiningOp<plan::TemporaryOp>().getZeroed();
-  memory[buffer] = allocateBytes(getSize(buffer), zeroed ? 0 : kPoison);
+  auto temporary = buffer.getDefiningOp<plan::TemporaryOp>();
+  memory[buffer] = allocateBytes(getSize(buffer), temporary && temporary.getZeroed() ? 0 : kPoison);
   return Error::success();
 }
 
@@ -208,9 +209,10 @@ Error ProgramRunner::runStage(plan::StageOp stage) {
   // A kernel may write these before it has read anything, so what shares their bytes is lost.
   SmallVector<Value> stored;
   for (plan::StoreOp store : stage.getStores()) {
-    if (!isa<plan::TemporaryOp, plan::OutputOp>(store.getBuffer().getDefiningOp()))
+    if (!isa<plan::TemporaryOp, plan::LocalOp, plan::OutputOp>(store.getBuffer().getDefiningOp()))
       return createStringError("internal error: a stage stores to a read-only buffer");
-    std::ranges::fill(getBytes(store.getBuffer()), kPoison);
+    if (written.insert(store.getBuffer()).second)
+      std::ranges::fill(getBytes(store.getBuffer()), kPoison);
     stored.push_back(store.getValue());
   }
   if (Value partials = stage.getPartials())

@@ -37,6 +37,11 @@ def FormKernels : ProgramPass<"form-kernels"> {
     clEnumValN(::weft::Fusion::Auto, "auto", "Whichever are faster so"))}]>];
 }
 
+def HoldOnChip : ProgramPass<"hold-on-chip"> {
+  let summary = "Keep what the stages of a team pass to each other in its shared memory";
+  let options = [TargetOption];
+}
+
 def PlanMemory : ProgramPass<"plan-memory"> {
   let summary = "Order the kernels by their data, and pack the temporaries into one arena";
 }

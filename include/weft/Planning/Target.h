@@ -39,6 +39,12 @@ struct Target {
   double launchSeconds = 1.3e-6, gridBarrierSeconds = 1.4e-6, counterSeconds = 1.3e-6;
   double clusterBarrierSeconds = 3e-7, blockBarrierSeconds = 5e-8;
 
+  /// Estimates for any card: starting a block, and a load from L2 or DRAM.
+  static constexpr double kBlockStartCycles = 250, kLoadCycles = 600;
+  /// What one multiprocessor can draw from L2 and from shared memory, and how many warps it issues
+  /// for at once.
+  static constexpr double kL2BytesPerCycle = 48, kSharedBytesPerCycle = 128, kSchedulers = 4;
+
   static constexpr int64_t kWarpThreads = 32;
   static constexpr int64_t kRegistersPerMultiprocessor = 65536;
   /// What the driver keeps of a multiprocessor's shared memory for each resident block.

@@ -30,33 +30,31 @@ struct Call {
   SmallVector<int64_t> buffers;
 };
 
-/// The `Step` of each stage.
-SmallVector<Expr> printSteps(plan::KernelOp kernel) {
-  SmallVector<Expr> steps;
-  int64_t gridJoins = 0, nextCounter = 1 + kernel.getBlocks();
+/// Where each slab join's counters start in the epochs, and where the counter is of the wavefront
+/// that each recurrent stage is in.
+DenseMap<Operation *, int64_t> placeCounters(plan::KernelOp kernel) {
+  DenseMap<Operation *, int64_t> counters;
+  int64_t next = 1 + kernel.getBlocks();
   for (plan::StageOp stage : kernel.getStages()) {
-    plan::PlacementAttr placement = stage.getPlacementAttr();
-    int64_t awaits = 0;
-    if (stage.getJoin() == plan::Join::Grid)
-      awaits = ++gridJoins;
     if (stage.getJoin() == plan::Join::Slab)
-      awaits = std::exchange(nextCounter, nextCounter + stage.getSlabs());
-    auto next = cast_if_present<plan::StageOp>(stage->getNextNode());
-    int64_t signals = next && next.getJoin() == plan::Join::Slab ? nextCounter : 0;
-    int64_t owners = kernel.getBlocks() / (placement.getByTeam() ? kernel.getCluster() : 1);
-
-    std::string join = llvm::convertToCamelFromSnakeCase(stringifyEnum(stage.getJoin()), true);
-    steps.push_back(braces("", {{"Join::" + join},
-                                literal(llvm::mod(placement.getFirst(), owners)),
-                                literal(awaits),
-                                literal(signals)}));
+      counters[stage] = std::exchange(next, next + stage.getSlabs());
+    else if (stage.getRecurrent())
+      counters[stage] = stage.getJoin() == plan::Join::Tick ? next - 1 : next++;
   }
-  return steps;
+  return counters;
+}
+
+/// The block or team that takes `stage`'s first tile.
+int64_t getFirst(plan::StageOp stage) {
+  auto kernel = cast<plan::KernelOp>(stage->getParentOp());
+  plan::PlacementAttr placement = stage.getPlacementAttr();
+  return llvm::mod(placement.getFirst(),
+                   kernel.getBlocks() / (placement.getByTeam() ? kernel.getCluster() : 1));
 }
 
 class MergedPrinter {
 public:
-  explicit MergedPrinter(plan::KernelOp kernel) : kernel(kernel) {
+  explicit MergedPrinter(plan::KernelOp kernel) : kernel(kernel), counters(placeCounters(kernel)) {
     for (Value buffer : kernel.getBuffers())
       positions.try_emplace(buffer, positions.size());
   }
@@ -64,14 +62,19 @@ public:
   FailureOr<KernelSource> print();
 
 private:
-  LogicalResult addCall(plan::StageOp stage, const Expr &step);
+  /// The `Step` of each stage in turn.
+  Expr printNextStep(plan::StageOp stage);
+  std::string printPlacement(plan::StageOp stage) const;
+  LogicalResult addCall(plan::StageOp stage);
   void printPreamble(Code &file);
   void printCalls(Code &body);
   void printTable(Code &file);
   void printLoop(Code &body);
 
   plan::KernelOp kernel;
+  DenseMap<Operation *, int64_t> counters;
   DenseMap<Value, int64_t> positions;
+  int64_t gridJoins = 0;
   bool takesStatus = false;
   llvm::SetVector<StringRef> headers;
   SmallVector<Function> functions;
@@ -81,13 +84,38 @@ private:
   Code heading, definitions;
 };
 
-LogicalResult MergedPrinter::addCall(plan::StageOp stage, const Expr &step) {
+Expr MergedPrinter::printNextStep(plan::StageOp stage) {
+  auto getSlabCounters = [&](plan::StageOp waiter) {
+    return waiter && waiter.getJoin() == plan::Join::Slab ? counters.at(waiter) : 0;
+  };
+  std::string join = llvm::convertToCamelFromSnakeCase(stringifyEnum(stage.getJoin()), true);
+  SmallVector<Expr> fields = {
+      {"Join::" + join},
+      literal(getFirst(stage)),
+      literal(stage.getJoin() == plan::Join::Grid ? ++gridJoins : getSlabCounters(stage)),
+      literal(getSlabCounters(cast_if_present<plan::StageOp>(stage->getNextNode())))};
+  if (stage.getRecurrent())
+    fields.push_back(literal(stage.getPlacement()->getSkew()));
+  return braces("", fields);
+}
+
+std::string MergedPrinter::printPlacement(plan::StageOp stage) const {
+  plan::PlacementAttr placement = stage.getPlacementAttr();
+  if (!stage.getRecurrent())
+    return llvm::formatv("Placement{{.slabs = {0}, .byTeam = {1}}", placement.getSlabs(),
+                         placement.getByTeam());
+  plan::Wavefront wavefront(stage);
+  return llvm::formatv(
+      "Wavefront{{.first = {0}, .blocks = {1}, .ticks = {2}, .period = {3}, .counter = {4}}",
+      getFirst(wavefront.stages.front()), wavefront.blocks, wavefront.ticks, placement.getPeriod(),
+      counters.at(stage));
+}
+
+LogicalResult MergedPrinter::addCall(plan::StageOp stage) {
   FailureOr<StageSource> source = printStage(stage);
   if (failed(source))
     return failure();
-  source->body.line(
-      llvm::formatv("kernel.run<Placement{{.slabs = {0}, .byTeam = {1}}>(stage, step);",
-                    stage.getSlabs(), stage.getPlacement()->getByTeam()));
+  source->body.line("kernel.run<" + printPlacement(stage) + ">(stage, step);");
 
   auto [entry, isNew] = functionIndices.try_emplace(
       llvm::join(source->parameters, ",") + source->body.str(), functions.size());
@@ -109,7 +137,7 @@ LogicalResult MergedPrinter::addCall(plan::StageOp stage, const Expr &step) {
   if (source->usesStatus)
     buffers.push_back(positions.size());
   takesStatus |= source->usesStatus;
-  calls.push_back({entry->second, step, {buffers.begin(), buffers.end()}});
+  calls.push_back({entry->second, printNextStep(stage), {buffers.begin(), buffers.end()}});
   return success();
 }
 
@@ -119,14 +147,15 @@ void MergedPrinter::printPreamble(Code &file) {
     file.line("#include \"" + header + ".cuh\"");
   file.line("using namespace weft;");
   file.line("");
-  auto joinsGrid = [](plan::StageOp stage) { return stage.getJoin() == plan::Join::Grid; };
-  file.constant("kLaunch", "MergedLaunch",
-                {{"blocks", kernel.getBlocks()},
-                 {"threads", kernel.getThreads()},
-                 {"sharedBytes", kernel.getSharedBytes()},
-                 {"cluster", kernel.getCluster()},
-                 {"gridJoins", llvm::count_if(kernel.getStages(), joinsGrid)},
-                 {"isCooperative", kernel.isCooperative()}});
+  SmallVector<std::pair<StringRef, int64_t>> fields = {{"blocks", kernel.getBlocks()},
+                                                       {"threads", kernel.getThreads()},
+                                                       {"sharedBytes", kernel.getSharedBytes()},
+                                                       {"cluster", kernel.getCluster()},
+                                                       {"gridJoins", gridJoins},
+                                                       {"isCooperative", kernel.isCooperative()}};
+  if (kernel.getRelaunched())
+    fields.emplace_back("isRelaunched", true);
+  file.constant("kLaunch", "MergedLaunch", fields);
   file.line("using Kernel = MergedKernel<kLaunch>;");
   file.line("");
 }
@@ -149,7 +178,7 @@ void MergedPrinter::printTable(Code &file) {
     Expr function = literal(static_cast<int64_t>(each.function));
     rows.line(braces("", {function, each.step, braces("", buffers)}).text + ",");
   }
-  file.line("// {stage, {join, first, awaits, signals}, {buffers}}");
+  file.line("// {stage, {join, first, awaits, signals, skew}, {buffers}}");
   file.block("__constant__ const TableRow<" + Twine(mostBuffers) + "> kTable[] =", rows, ";");
   file.line("");
 }
@@ -173,10 +202,11 @@ void MergedPrinter::printLoop(Code &body) {
 
 FailureOr<KernelSource> MergedPrinter::print() {
   heading.line("// Kernel " + quote(kernel.getSymName()));
-  for (auto [stage, step] : llvm::zip_equal(kernel.getStages(), printSteps(kernel)))
-    if (failed(addCall(stage, step)))
+  for (plan::StageOp stage : kernel.getStages())
+    if (failed(addCall(stage)))
       return failure();
-  size_t pointers = positions.size() + (takesStatus ? 1 : 0);
+  // The tick of a relaunched kernel comes last.
+  size_t pointers = positions.size() + (takesStatus ? 1 : 0) + (kernel.getRelaunched() ? 1 : 0);
   if (pointers > kMaxPointers)
     return kernel.emitOpError() << "takes " << pointers << " pointers, and " << kMaxPointers
                                 << " is the most; compile with a lower --fusion level";
@@ -184,7 +214,10 @@ FailureOr<KernelSource> MergedPrinter::print() {
   Code file, body;
   printPreamble(file);
   file.append(definitions);
-  body.line(kernel.getEpochs() ? "Kernel kernel(buffers[0]);" : "Kernel kernel;");
+  if (kernel.getRelaunched())
+    body.line("Kernel kernel(nullptr, buffers[" + Twine(pointers - 1) + "]);");
+  else
+    body.line(kernel.getEpochs() ? "Kernel kernel(buffers[0]);" : "Kernel kernel;");
   if (functions.size() < calls.size()) {
     printTable(file);
     printLoop(body);

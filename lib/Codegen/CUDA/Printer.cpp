@@ -5,7 +5,6 @@
 #include "lib/Codegen/CUDA/Stages.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -13,53 +12,9 @@ namespace weft::cuda {
 
 SmallVector<StringRef> getNodes(plan::StageOp stage) {
   llvm::SetVector<StringRef, SmallVector<StringRef>> nodes;
-  stage.walk([&](te::ComputeOp op) {
-    op.getLoc()->walk([&](Location part) {
-      if (auto name = dyn_cast<NameLoc>(part))
-        nodes.insert(name.getName());
-      return WalkResult::advance();
-    });
-  });
+  for (te::ComputeOp op : stage.getComputes())
+    nodes.insert_range(getNodeNames(op.getLoc()));
   return nodes.takeVector();
-}
-
-/// In order of first use.
-static SmallVector<Value> getBuffers(plan::StageOp stage) {
-  llvm::SetVector<Value, SmallVector<Value>> buffers;
-  stage.walk([&](Operation *op) {
-    for (Value operand : op->getOperands())
-      if (isa<MemRefType>(operand.getType()))
-        buffers.insert(operand);
-  });
-  return buffers.takeVector();
-}
-
-/// Names the buffers by their roles, and gives their declarations.
-static SmallVector<std::string> declareBuffers(KernelScope &scope, plan::StageOp stage,
-                                               ArrayRef<Value> buffers) {
-  SmallVector<std::string> parameters;
-  for (Value buffer : buffers) {
-    bool splitsK = buffer == stage.getPartials() || buffer == stage.getCounters();
-    bool written = splitsK || llvm::any_of(stage.getStores(), [&](plan::StoreOp store) {
-                     return store.getBuffer() == buffer;
-                   });
-    StringRef role = buffer == stage.getPartials()            ? "partials"
-                     : buffer == stage.getCounters()          ? "counters"
-                     : buffer.getDefiningOp<plan::WeightOp>() ? "weight"
-                     : written                                ? "out"
-                                                              : "in";
-    Expr name = scope.buffers[buffer] = scope.names.make(role);
-    Type element = cast<MemRefType>(buffer.getType()).getElementType();
-    if (getTypeName(element).empty())
-      scope.fail(stage->getParentOp())
-          << "uses a buffer of " << element << ", which is not supported on CUDA";
-    // Blocks talk through these. `__restrict__` would let accesses cross a hand-over or a join.
-    bool isShared = splitsK || (stage.getPlacement() && role != "weight");
-    parameters.push_back(((written ? "" : "const ") + getTypeName(element) +
-                          (isShared ? " *" : " *__restrict__ ") + name.text)
-                             .str());
-  }
-  return parameters;
 }
 
 /// Only the Points template counts past 32 bits, or reduces over nothing.
@@ -77,42 +32,32 @@ FailureOr<StageSource> printStage(plan::StageOp stage) {
   if (failed(checkDomain(stage)))
     return failure();
   KernelScope scope;
-  SmallVector<Value> buffers = getBuffers(stage);
-  SmallVector<std::string> parameters = declareBuffers(scope, stage, buffers);
+  StageSource source = declareBuffers(scope, stage);
   if (scope.failed)
     return failure();
 
-  StringRef header;
-  Code body = llvm::TypeSwitch<Attribute, Code>(stage.getScheduleAttr())
-                  .Case([&](plan::ContractionAttr schedule) {
-                    header = schedule.getMnemonic();
-                    return printContraction(scope, stage, schedule);
-                  })
-                  .Case([&](plan::AttentionAttr schedule) {
-                    header = schedule.getMnemonic();
-                    return printAttention(scope, stage, schedule);
-                  })
-                  .Case([&](plan::RowsAttr schedule) {
-                    header = schedule.getMnemonic();
-                    return printRows(scope, stage, schedule);
-                  })
-                  .Case([&](plan::PointsAttr schedule) {
-                    header = schedule.getMnemonic();
-                    return printPoints(scope, stage, schedule);
-                  });
+  Attribute schedule = stage.getScheduleAttr();
+  auto with = [&]<typename Schedule>(Code (*print)(KernelScope &, plan::StageOp, Schedule)) {
+    if (auto typed = dyn_cast<Schedule>(schedule)) {
+      source.header = typed.getMnemonic();
+      source.body.append(print(scope, stage, typed));
+    }
+  };
+  with(printContraction);
+  with(printAttention);
+  with(printRows);
+  with(printPoints);
+  with(printCell);
   if (scope.failed)
     return failure();
+  source.usesStatus = scope.usesStatus;
   if (scope.usesStatus)
-    parameters.push_back("u32 *status");
+    source.parameters.push_back("u32 *status");
 
   auto extents =
       llvm::map_to_vector(stage.getDomain(), [](int64_t n) { return std::to_string(n); });
-  return StageSource{.header = header,
-                     .name = header.str() + "_" + llvm::join(extents, "x"),
-                     .buffers = buffers,
-                     .parameters = parameters,
-                     .usesStatus = scope.usesStatus,
-                     .body = body};
+  source.name = source.header.str() + "_" + llvm::join(extents, "x");
+  return source;
 }
 
 FailureOr<KernelSource> printKernel(plan::KernelOp kernel) {

@@ -19,6 +19,8 @@ struct StageSource {
   Code body;
 };
 
+/// Names the stage's buffers by their roles, and gives a source that so far only declares them.
+StageSource declareBuffers(KernelScope &scope, plan::StageOp stage);
 /// Calls whichever printer below the stage's schedule names.
 mlir::FailureOr<StageSource> printStage(plan::StageOp stage);
 /// The names of the model's nodes that a stage computes.
@@ -29,6 +31,7 @@ Code printContraction(KernelScope &kernel, plan::StageOp stage, plan::Contractio
 Code printAttention(KernelScope &kernel, plan::StageOp stage, plan::AttentionAttr schedule);
 Code printRows(KernelScope &kernel, plan::StageOp stage, plan::RowsAttr schedule);
 Code printPoints(KernelScope &kernel, plan::StageOp stage, plan::PointsAttr schedule);
+Code printCell(KernelScope &kernel, plan::StageOp stage, plan::CellAttr schedule);
 
 /// Defines `name` as an `Operand` of device/operand.cuh. `operand` is a scalar in a reduction over
 /// [batch, M, N] and [K], and `row` is whichever of M and N it varies along.

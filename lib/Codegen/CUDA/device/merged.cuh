@@ -68,7 +68,7 @@ private:
 
 //===- Steps --------------------------------------------------------------------------------===//
 
-enum class Join : u32 { None, Team, Slab, Grid };
+enum class Join : u32 { None, Team, Slab, Grid, Tick };
 
 /// What differs between the runs of one stage's code, besides its buffers.
 struct Step {
@@ -80,6 +80,8 @@ struct Step {
   u32 awaits = 0;
   /// The next step's `awaits` if that has a slab join, and otherwise 0.
   u32 signals = 0;
+  /// The tick in which a recurrent stage runs its first step.
+  u32 skew = 0;
 };
 
 /// A row of the table that a rolled kernel walks. `buffers` are positions in its parameter.
@@ -95,9 +97,14 @@ struct Placement {
   bool byTeam;
 };
 
+/// What the stages of a wavefront share. `counter` is a position in the epochs.
+struct Wavefront {
+  u32 first, blocks, ticks, period, counter;
+};
+
 struct MergedLaunch {
   u32 blocks, threads, sharedBytes, cluster, gridJoins;
-  bool isCooperative;
+  bool isCooperative, isRelaunched = false;
 };
 
 /// One block's way through the stages.
@@ -112,6 +119,9 @@ public:
     if (kLaunch.isCooperative && threadIdx.x == 0)
       earlierRuns = epochs[1 + blockIdx.x];
   }
+
+  /// For a kernel that is launched once for each tick.
+  WEFT_INLINE MergedKernel(decltype(nullptr), Address tick) : launchTick(tick.global) {}
 
   WEFT_INLINE void finish() const {
     if (kLaunch.isCooperative && threadIdx.x == 0)
@@ -160,6 +170,45 @@ public:
       getBlock().sync();
   }
 
+  /// A block that has a tile of `stage` stays here until the whole wavefront is done. The others
+  /// pass on, to the stage that has theirs.
+  template <Wavefront kWavefront, class Stage>
+  WEFT_INLINE void run(const Stage &stage, const Step &step) const {
+    static_assert(kLaunch.sharedBytes >= Stage::kHeldBytes,
+                  "the kernel cannot hold a stage's weights");
+    static_assert(kLaunch.threads == Stage::kThreads, "the kernel and a stage differ in threads");
+    static_assert(!kLaunch.isRelaunched || Stage::kHeldBytes == 0, "nothing outlives a launch");
+
+    arrive(step);
+    Block block = getBlock();
+    u32 tile = rotate(blockIdx.x, step.first, kLaunch.blocks);
+    if (tile >= Stage::kTiles)
+      return await(block, step);
+    Shared held = Stage::kHeldBytes ? getSharedMemory() : 0;
+    auto runTick = [&](u32 tick) WEFT_LAMBDA {
+      u32 since = tick - step.skew;
+      if (since % kWavefront.period == 0 && since < Stage::kSteps * kWavefront.period)
+        stage.advance(tile, since / kWavefront.period, getBlock().thread, held);
+    };
+    if constexpr (kLaunch.isRelaunched)
+      return runTick(launchTick);
+
+    stage.hold(tile, block.thread, held);
+    await(block, step);
+    block.sync();
+#pragma unroll 1
+    for (u32 tick = 0; tick < kWavefront.ticks; ++tick) {
+      if (kWavefront.blocks > 1 && tick > 0) {
+        Counter counter(epochs + kWavefront.counter);
+        counter.arrive(block, rotate(blockIdx.x, kWavefront.first, kLaunch.blocks),
+                       kWavefront.blocks);
+        counter.await(block, earlierRuns * (kWavefront.ticks - 1) + tick);
+      }
+      runTick(tick);
+      block.sync();
+    }
+  }
+
 private:
   static constexpr u32 kTeams = kLaunch.blocks / kLaunch.cluster;
 
@@ -172,15 +221,19 @@ private:
     return {thread};
   }
 
+  /// How far `index` is after `first`, in a circle of `count`.
+  WEFT_INLINE static u32 rotate(u32 index, u32 first, u32 count) {
+    return index - first + (index < first ? count : 0);
+  }
+
   /// This block's tiles rise with `turn`, until they pass the stage's last.
   template <Placement kPlacement, u32 kPerSlab>
   WEFT_INLINE static u32 getTile(const Step &step, u32 turn) {
-    auto rotate = [&](u32 index, u32 count)
-                      WEFT_LAMBDA { return index - step.first + (index < step.first ? count : 0); };
     if (!kPlacement.byTeam)
-      return rotate(blockIdx.x, kLaunch.blocks) + turn * kLaunch.blocks;
+      return rotate(blockIdx.x, step.first, kLaunch.blocks) + turn * kLaunch.blocks;
     u32 inTeam = blockIdx.x % kLaunch.cluster + turn * kLaunch.cluster;
-    u32 slab = rotate(blockIdx.x / kLaunch.cluster, kTeams) + inTeam / kPerSlab * kTeams;
+    u32 slab =
+        rotate(blockIdx.x / kLaunch.cluster, step.first, kTeams) + inTeam / kPerSlab * kTeams;
     return lesser(slab, kPlacement.slabs) * kPerSlab + inTeam % kPerSlab;
   }
 
@@ -202,8 +255,8 @@ private:
         asm volatile("barrier.cluster.wait.acquire;" ::: "memory");
   }
 
-  u32 *epochs;
-  u32 earlierRuns = 0;
+  u32 *epochs = nullptr;
+  u32 earlierRuns = 0, launchTick = 0;
 };
 
 } // namespace weft
