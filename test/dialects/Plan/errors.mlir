@@ -116,18 +116,18 @@ plan.program {
 
 // -----
 
-// store.1: a buffer left half empty.
+// store.1: a buffer that is too short.
 plan.program {
   %in = plan.input 0 : memref<4xf32>
   %out = plan.output 0 : memref<4xf32>
-  %long = plan.temporary : memref<8xf32>
+  %short = plan.temporary : memref<2xf32>
   plan.stage {
     %y = te.compute [d0 = 4] : tensor<4xf32> {
       %a = te.read %in[d0] : memref<4xf32>
       te.yield %a : f32
     }
     // expected-error @+1 {{store.1}}
-    plan.store %y to %long[d0] : tensor<4xf32>, memref<8xf32>
+    plan.store %y to %short[d0] : tensor<4xf32>, memref<2xf32>
   }
 }
 
