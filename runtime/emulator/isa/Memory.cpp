@@ -37,6 +37,12 @@ MemoryAccess acceptAccess(Decoder &d, bool isAtomic) {
     access.scope = acceptScope(d).value_or(Scope::Device);
   else
     d.accept("weak");
+  if (access.space == Space::Generic && access.scope == Scope::Weak &&
+      d.accept("shared::cluster")) {
+    d.requireTarget(90);
+    access.space = Space::Shared;
+    access.reachesPeers = true;
+  }
   access.acquires = order == Acquire || order == AcquireRelease;
   access.releases = order == Release || order == AcquireRelease;
   acceptHints(d);
@@ -298,6 +304,17 @@ void decodeCopy(Decoder &d) {
   copy.sourceOffset = static_cast<int32_t>(from.offset);
 }
 
+/// A rank outside the cluster gives an address that no access accepts.
+void decodeMapAddress(Decoder &d) {
+  d.requireTarget(90);
+  d.expectOneOf({"shared::cluster"});
+  ptx::Type type = d.expectOneOf({"u32", "u64"}) ? ptx::kB64 : kB32;
+  auto map = [](uint32_t address, uint32_t rank) {
+    return address % (1U << kRankShift) | (std::min<uint32_t>(rank, 254) + 1) << kRankShift;
+  };
+  d.write(0, apply(d, map, d.read(1, kB32), d.read(2, kB32)), type);
+}
+
 void decodePrefetch(Decoder &d) {
   acceptSpace(d);
   acceptHints(d);
@@ -305,9 +322,10 @@ void decodePrefetch(Decoder &d) {
 }
 
 constexpr Opcode kOpcodes[] = {
-    {"ld", decodeLoad},      {"ldu", decodeLoad},   {"st", decodeStore},
-    {"atom", decodeAtomic},  {"red", decodeAtomic}, {"fence", decodeFence},
-    {"membar", decodeFence}, {"cp", decodeCopy},    {"prefetch", decodePrefetch},
+    {"ld", decodeLoad},         {"ldu", decodeLoad},   {"st", decodeStore},
+    {"atom", decodeAtomic},     {"red", decodeAtomic}, {"fence", decodeFence},
+    {"membar", decodeFence},    {"cp", decodeCopy},    {"prefetch", decodePrefetch},
+    {"mapa", decodeMapAddress},
 };
 
 } // namespace

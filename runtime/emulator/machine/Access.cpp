@@ -100,12 +100,12 @@ template <typename Visit>
     visit(bytes);
 }
 
-void locateShared(Warp &warp, const Addresses &addresses, Mask mask, unsigned bytes, Stamp stamp,
-                  Use use, Pointers &pointers) {
-  Block &block = warp.block();
+/// In the shared memory of `block`, which is the warp's own or a peer.
+void locateShared(Warp &warp, Block &block, const Addresses &addresses, Mask mask, unsigned bytes,
+                  Stamp stamp, Use use, Pointers &pointers) {
   checkBounds(addresses, mask, bytes, use, kSharedBase, block.shared.size(), "shared");
   countBankPasses(addresses, mask, bytes, use == Use::Read, block.grid.stats);
-  const Viewpoint view = Viewpoint::ofShared(block.order);
+  const Viewpoint view = warp.block().viewShared();
   std::byte *memory = block.shared.data();
   try {
     withSize(bytes, [&](auto size) {
@@ -120,6 +120,24 @@ void locateShared(Warp &warp, const Addresses &addresses, Mask mask, unsigned by
     });
   } catch (const Race &race) {
     reportRace(warp, race, Space::Shared, use);
+  }
+}
+
+void locateInCluster(Warp &warp, const Addresses &addresses, Mask mask, unsigned bytes, Use use,
+                     Pointers &pointers) {
+  Block &own = warp.block();
+  while (mask) {
+    uint64_t prefix = addresses[firstLane(mask)] >> kRankShift;
+    Addresses within;
+    Mask lanes = 0;
+    for (unsigned lane = 0; lane < kLanes; ++lane) {
+      within[lane] = addresses[lane] % (1U << kRankShift);
+      lanes |= Mask{addresses[lane] >> kRankShift == prefix} << lane;
+    }
+    lanes &= mask;
+    locateShared(warp, prefix ? own.cluster->visit(warp, lanes, prefix - 1) : own, within, lanes,
+                 bytes, own.order.now(warp.thread(0), Scope::Weak), use, pointers);
+    mask &= ~lanes;
   }
 }
 
@@ -174,7 +192,9 @@ void locateIn(Space space, Warp &warp, const Addresses &addresses, Mask mask, Me
              "the instruction cannot use the state space that its address is in");
   switch (space) {
   case Space::Shared:
-    return locateShared(warp, addresses, mask, access.bytes,
+    if (access.reachesPeers)
+      return locateInCluster(warp, addresses, mask, access.bytes, use, pointers);
+    return locateShared(warp, warp.block(), addresses, mask, access.bytes,
                         warp.block().order.now(warp.thread(0), access.scope), use, pointers);
   case Space::Local:
     checkBounds(addresses, mask, access.bytes, use, 0, launch.kernel->localBytes, "local");
@@ -271,7 +291,7 @@ void issueCopy(Warp &warp, const Addresses &destinations, const Addresses &sourc
   checkAlignment(destinations, mask, bytes, Use::Write);
   checkAlignment(sources, reading, bytes, Use::Read);
   Pointers pointers;
-  locateShared(warp, destinations, mask, bytes, stamp, Use::Write, pointers);
+  locateShared(warp, warp.block(), destinations, mask, bytes, stamp, Use::Write, pointers);
 
   AsyncCopy &copy = warp.copies.emplace_back();
   copy.lanes = mask;
@@ -306,7 +326,7 @@ void issueCopy(Warp &warp, const Addresses &destinations, const Addresses &sourc
 
 void completeCopies(Warp &warp, Mask mask, std::optional<uint32_t> pendingGroups) {
   Block &block = warp.block();
-  const Viewpoint shared = Viewpoint::ofShared(block.order);
+  const Viewpoint shared = block.viewShared();
   const Viewpoint global = Viewpoint::ofGlobal(block.order);
   Stamp inFlight = block.order.inFlight(warp.thread(0));
   Stamp done = block.order.now(warp.thread(0), Scope::Weak);

@@ -15,19 +15,28 @@ Block::Block(Grid &grid)
     warps.emplace_back(*this, index);
 }
 
-// The shadow needs no reset: the stamps of earlier blocks are all below this one's.
 void Block::start(Dimensions newPosition, uint32_t serial, std::shared_ptr<Cluster> newCluster) {
   cluster = std::move(newCluster);
   position = newPosition;
   order = BlockOrder(grid.work, serial);
   if (grid.launch.attributes.isCooperative)
     order.knownTimes.resize(volume(grid.launch.grid));
+  rank = indexOf(modulo(position, grid.launch.cluster()), grid.launch.cluster());
+  // Otherwise the shadow needs no reset: the stamps of earlier blocks are below its horizon.
+  if (grid.launch.kernel->reachesPeers) {
+    shadow = Shadow(shared.size());
+    cluster->admit(*this);
+  }
   std::ranges::fill(shared, kPoison);
   barriers.fill({});
   for (Warp &warp : warps) {
     warp.start();
     liveWarps |= laneBit(warp.index);
   }
+}
+
+Viewpoint Block::viewShared() const {
+  return grid.launch.kernel->reachesPeers ? Viewpoint::ofGlobal(order) : Viewpoint::ofShared(order);
 }
 
 bool Block::run() {
@@ -111,6 +120,8 @@ void Block::releaseIfComplete(Barrier &barrier) {
 void Block::noteExit(Warp &warp) {
   cluster->noteExit(warp);
   liveWarps &= ~laneBit(warp.index);
+  if (grid.launch.kernel->reachesPeers)
+    cluster->closeVisits(warp, !liveWarps);
   for (Barrier &barrier : barriers)
     if (barrier.arrived)
       releaseIfComplete(barrier);

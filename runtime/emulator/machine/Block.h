@@ -29,11 +29,15 @@ public:
 
   void arrive(Warp &warp, const Arrival &arrival);
   void noteExit(Warp &warp);
+  /// How it looks at shared memory, its own or a peer's.
+  Viewpoint viewShared() const;
   /// Ends the kernel with a fault at one of the block's waiting warps.
   [[noreturn]] void raiseDeadlock(std::string_view cause);
 
   Grid &grid;
   Dimensions position{};
+  std::shared_ptr<Cluster> cluster;
+  unsigned rank = 0; ///< In its cluster.
   BlockOrder order;
   std::vector<std::byte> shared;
   Shadow shadow;
@@ -48,7 +52,6 @@ private:
 
   void releaseIfComplete(Barrier &barrier);
 
-  std::shared_ptr<Cluster> cluster;
   std::vector<Warp> warps;
   Mask liveWarps = 0;
   std::array<Barrier, 16> barriers;

@@ -51,7 +51,55 @@ void Cluster::depart(Warp &warp) const {
   order.depart(warp.index, completed.accesses);
   order.waits = std::max(order.waits, completed.waits);
   warp.clusterPhase.reset();
+  warp.hasMetCluster = true;
   warp.leaveBarrier(0);
+}
+
+void Cluster::admit(Block &block) {
+  const Launch &launch = block.grid.launch;
+  members.resize(volume(launch.cluster()));
+  members[block.rank].block = &block;
+  members[block.rank].visits.resize(members.size() * volume(launch.block));
+}
+
+Block &Cluster::visit(Warp &warp, Mask lanes, uint64_t rank) {
+  Block &visitor = warp.block();
+  if (rank == visitor.rank)
+    return visitor;
+  if (rank >= members.size())
+    failLane(CUDA_ERROR_ILLEGAL_ADDRESS, firstLane(lanes), "access to the shared memory of rank ",
+             rank, " in a cluster of ", members.size(), " blocks");
+  Member &host = members[rank];
+  if (host.hasExited)
+    failLane(CUDA_ERROR_ILLEGAL_ADDRESS, firstLane(lanes), "access to the shared memory of rank ",
+             rank, ", which has exited");
+
+  forEachLane(lanes, [&](unsigned lane) {
+    unsigned thread = warp.thread(lane);
+    if (!warp.hasMetCluster &&
+        (!host.block || !visitor.order.precedes(makeStamp(host.block->order.serial), thread)))
+      failLane(CUDA_ERROR_ILLEGAL_ADDRESS, lane, "access to the shared memory of rank ", rank,
+               ", which no barrier has shown to have started");
+    host.visits[visitor.rank * volume(warp.grid().launch.block) + thread] =
+        visitor.order.now(thread, Scope::Weak);
+  });
+  return *host.block;
+}
+
+void Cluster::closeVisits(Warp &warp, bool isLast) {
+  Block &block = warp.block();
+  Member &host = members[block.rank];
+  for (Stamp &visit : host.visits) {
+    for (unsigned lane = 0; visit && lane < kLanes; ++lane)
+      if (block.order.precedes(visit, warp.thread(lane)))
+        visit = 0;
+    if (visit && isLast)
+      failLane(CUDA_ERROR_ILLEGAL_ADDRESS, 0, "the block exits while block ",
+               describe(block.grid.positionOf(serialOf(visit))),
+               " may still be using its shared memory");
+  }
+  if (isLast)
+    host = {.hasExited = true};
 }
 
 } // namespace weft::emulator

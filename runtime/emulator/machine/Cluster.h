@@ -5,8 +5,13 @@
 
 namespace weft::emulator {
 
-/// The barrier that the blocks of one cluster share. It counts warps, and completes a *phase* each
-/// time that all those that have not exited have arrived.
+class Block;
+
+/// What the blocks of one cluster share: a barrier, and the way to each other's shared memory.
+///
+/// The barrier counts warps, and completes a *phase* each time that all those that have not exited
+/// have arrived. A *visit* is an access to a peer's shared memory. It must be ordered after that
+/// block's start and before its exit, however they happened to fall.
 class Cluster {
 public:
   explicit Cluster(unsigned warps) : liveWarps(warps), absentWarps(warps) {}
@@ -16,7 +21,22 @@ public:
   void wait(Warp &warp, unsigned lane);
   void noteExit(Warp &warp);
 
+  /// Opens a block that has just started to visits.
+  void admit(Block &block);
+  /// The block of that `rank`, in whose shared memory `lanes` are about to read or write.
+  Block &visit(Warp &warp, Mask lanes, uint64_t rank);
+  /// Forgets the visits to an exiting warp's block that precede its exit. None may outlast the
+  /// last.
+  void closeVisits(Warp &warp, bool isLast);
+
 private:
+  struct Member {
+    Block *block = nullptr; ///< Null until it starts, and once it has exited.
+    bool hasExited = false;
+    /// The latest visit of each of the cluster's threads, or 0.
+    std::vector<Stamp> visits;
+  };
+
   void countArrival(Warp &warp);
   void depart(Warp &warp) const;
 
@@ -25,6 +45,8 @@ private:
   /// What this phase's arrivals have released so far, and what the last phase's did.
   Publication arriving, completed;
   std::vector<Warp *> waiting;
+  /// By rank. Empty unless the kernel has an access that may be a visit.
+  std::vector<Member> members;
 };
 
 } // namespace weft::emulator

@@ -24,6 +24,9 @@ using RowIndex = uint16_t;
 
 /// Shared addresses start here, as on hardware, so that a null pointer is out of bounds.
 inline constexpr uint32_t kSharedBase = 1024;
+/// From this bit up, a .shared::cluster address holds its block's rank plus one, or 0 for the block
+/// that uses it.
+inline constexpr unsigned kRankShift = 24;
 
 /// Where a state space appears among generic addresses. Each window is 4 GiB.
 constexpr uint64_t windowOf(Space space) {
@@ -71,6 +74,7 @@ struct MemoryAccess {
   bool acquires = false;
   bool releases = false;
   bool nonCoherent = false;
+  bool reachesPeers = false; ///< Whether its space is .shared::cluster.
 };
 
 class Warp;
@@ -144,6 +148,7 @@ struct Kernel {
   uint64_t maxThreads = 1024;
   std::optional<std::array<uint32_t, 3>> requiredThreads, requiredCluster;
   bool needsCluster = false;
+  bool reachesPeers = false; ///< Whether any of its accesses does.
 };
 
 /// "kernel 'k', PTX line 12 (ld.global.f32 %f1, [%rd1];)"

@@ -28,7 +28,7 @@ struct Viewpoint {
             order.work->firstSerial,
             order.knownTimes};
   }
-  /// Nobody else sees a block's shared memory, so all before its last barrier can be forgotten.
+  /// Where nobody else sees a block's shared memory, all before its last barrier can be forgotten.
   static Viewpoint ofShared(const BlockOrder &order) { return {&order, order.lastBarrier(), 0, 0}; }
 
   /// Whether `stamp` evidently precedes all that the block does now.

@@ -88,7 +88,7 @@ void Warp::start() {
   paths.assign(1, {kernel->code.data(), live});
   state = State::Ready;
   polls.clear();
-  repeatedPoll = false;
+  repeatedPoll = hasMetCluster = false;
 }
 
 void Warp::run() {

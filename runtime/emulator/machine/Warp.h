@@ -68,6 +68,8 @@ public:
   PerLane<uint32_t> committedGroups{};
   /// The phase of its cluster's barrier at which it has arrived, until it has waited for it.
   std::optional<uint64_t> clusterPhase;
+  /// Whether it has passed that barrier, and so knows that its peers have started.
+  bool hasMetCluster = false;
 
 private:
   struct Path {

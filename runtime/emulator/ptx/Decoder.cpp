@@ -56,9 +56,11 @@ void Decoder::decodeEntry(const ptx::Function &function) {
   guard = {};
   emit(nullptr, {}, {}).control = Control::Exit;
 
-  for (Instruction &instruction : kernel.code)
+  for (Instruction &instruction : kernel.code) {
     if (instruction.control == Control::Branch)
       instruction.immediate = labelPositions[instruction.immediate];
+    kernel.reachesPeers |= instruction.access.reachesPeers;
+  }
   kernel.staticSharedBytes = alignUp(kernel.staticSharedBytes, dynamicSharedAlignment);
   kernel.localBytes = alignUp(kernel.localBytes, 16);
   for (Value address : dynamicShared)

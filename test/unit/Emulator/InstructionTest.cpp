@@ -57,7 +57,7 @@ TEST_F(Instructions, WhatIsUnknownIsRefusedByKernelAndLine) {
             "CUDA_ERROR_INVALID_PTX: kernel 'oneLine', PTX line 16 (wgmma.fence.sync.aligned;): "
             "unknown instruction 'wgmma'");
   EXPECT_THAT(load("prmt.b32.rc8 r, r, r, r;"), HasSubstr("'prmt' with .rc8"));
-  EXPECT_THAT(load("ld.shared::cluster.b32 r, [r];"), HasSubstr("with .shared::cluster"));
+  EXPECT_THAT(load("atom.shared::cluster.add.u32 r, [r], 1;"), HasSubstr("with .shared::cluster"));
   EXPECT_THAT(load("mov.u32 r, %gridid;"), HasSubstr("'%gridid' is neither"));
   EXPECT_THAT(load("add.s32 r, r;"), HasSubstr("too few operands"));
   EXPECT_THAT(load("bra nowhere;"), HasSubstr("'nowhere' is not a label"));

@@ -1,0 +1,79 @@
+// A kernel for sm_90 whose blocks use each other's shared memory.
+
+enum Mistake {
+  None,
+  NoneWithRelaxedStart,
+  NoStart,
+  WriteBeforeWait,
+  RelaxedHandOver,
+  NoHandOver,
+  OverwriteWhileRead,
+  ExitWhileRead,
+  ReadAfterExit,
+  PastTheEnd,
+  NoSuchRank,
+  PeerAddressInOwnWindow,
+};
+
+__device__ void arrive(bool releases = true) {
+  if (releases)
+    asm volatile("barrier.cluster.arrive.release;" ::: "memory");
+  else
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+__device__ void wait() { asm volatile("barrier.cluster.wait.acquire;" ::: "memory"); }
+
+__device__ unsigned map(const int *own, unsigned rank) {
+  unsigned address = __cvta_generic_to_shared(own);
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
+__device__ void put(unsigned address, int value) {
+  asm volatile("st.shared::cluster.b32 [%0], %1;" ::"r"(address), "r"(value) : "memory");
+}
+
+__device__ int get(unsigned address) {
+  int value;
+  asm volatile("ld.shared::cluster.b32 %0, [%1];" : "=r"(value) : "r"(address) : "memory");
+  return value;
+}
+
+/// Each block leaves its number with the next. A thread then reads its own block's cell, through an
+/// address that was never mapped, and one of the block that its lane chooses.
+extern "C" __global__ __cluster_dims__(4) void passAround(int *out, Mistake mistake) {
+  __shared__ int cells[64];
+  unsigned thread = threadIdx.x, next = (blockIdx.x + 1) % 4;
+  unsigned to = map(cells + thread + (mistake == PastTheEnd), mistake == NoSuchRank ? 4 : next);
+  if (mistake != NoStart)
+    arrive(mistake != NoneWithRelaxedStart);
+  if (mistake == WriteBeforeWait)
+    put(to, 0);
+  if (mistake != NoStart)
+    wait();
+  if (mistake == PeerAddressInOwnWindow)
+    asm volatile("st.shared.b32 [%0], 0;" ::"r"(to) : "memory");
+  put(to, blockIdx.x);
+
+  if (mistake != NoHandOver) {
+    arrive(mistake != RelaxedHandOver);
+    wait();
+  }
+  // A barrier of the block alone must not hide what its peers have done.
+  __syncthreads();
+  int own = get(__cvta_generic_to_shared(cells + thread));
+  if (mistake == ReadAfterExit) {
+    if (blockIdx.x % 4 == 0)
+      return;
+    arrive();
+    wait();
+  }
+  int chosen = get(map(cells + (thread ^ 32), thread % 4));
+  out[blockIdx.x * 64 + thread] = own * 100 + chosen;
+  __syncthreads();
+  if (mistake == OverwriteWhileRead)
+    cells[thread] = own;
+  // A relaxed arrival keeps every block alive for now, yet orders no read before an exit.
+  arrive(mistake != ExitWhileRead);
+  wait();
+}
