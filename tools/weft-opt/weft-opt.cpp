@@ -13,6 +13,7 @@
 #include "weft/Lowering/LowerToTE.h"
 #include "weft/Lowering/SimplifyGraph.h"
 #include "weft/Planning/Passes.h"
+#include "weft/Planning/Resources.h"
 #include "weft/Transforms/Passes.h"
 
 int main(int argc, char **argv) {
@@ -28,6 +29,7 @@ int main(int argc, char **argv) {
   mlir::registerPass(weft::createSimplifyGraph);
   weft::registerTransformsPasses();
   weft::registerPlanningPasses();
+  weft::registerPrintResourcesPass();
   weft::cuda::registerPrintCUDAPass();
   return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Weft's pass driver\n", registry));
 }
