@@ -3,10 +3,25 @@
 #include "lib/Codegen/CUDA/ScalarOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
+#include "weft/Planning/Locals.h"
 
 using namespace mlir;
 
 namespace weft::cuda {
+
+/// The offset in a local buffer counts only the slabs that the team holds.
+template <typename ReadOrStore>
+static Access locate(ReadOrStore op) {
+  Access access(op);
+  if (auto local = access.buffer.getDefiningOp<plan::LocalOp>()) {
+    AffineExpr slab = op.getIndices().front();
+    AffineExpr turn = slab.floorDiv(countTeams(op->template getParentOfType<plan::StageOp>()));
+    access.offset = IndexSimplifier(access.domain, access.symbolExtents)
+                        .simplify(access.offset +
+                                  (turn - slab) * local.getType().getStridesAndOffset().first[0]);
+  }
+  return access;
+}
 
 Expr BodyPrinter::print(Value value) {
   if (auto known = values.find(value); known != values.end())
@@ -65,7 +80,7 @@ SmallVector<Expr> BodyPrinter::printSymbols(te::ReadOp read) {
 
 BodyPrinter::Source BodyPrinter::printSource(te::ReadOp read, bool eachLane) {
   loads.push_back(read);
-  Access access(read);
+  Access access = locate(read);
   IndexPrinter indices =
       getIndexPrinter(access.domain, eachLane, access.symbolExtents, printSymbols(read));
   return {kernel.buffers.at(access.buffer), indices.print(access.offset),
@@ -81,7 +96,7 @@ SmallVector<Expr> BodyPrinter::Source::getArguments() const {
 
 Expr BodyPrinter::printLoad(te::ReadOp read) {
   StringRef type = getTypeName(read.getType());
-  Lanes lanes = Access(read).getLanes(laneAxis, nest.getWidth());
+  Lanes lanes = locate(read).getLanes(laneAxis, nest.getWidth());
   if (any_of(printSymbols(read), [](const Expr &symbol) { return symbol.place == Place::Lane; }))
     lanes = Lanes::Scattered;
   Source source = printSource(read, /*eachLane=*/lanes == Lanes::Scattered);
@@ -102,7 +117,7 @@ Expr BodyPrinter::printLoad(te::ReadOp read) {
 }
 
 void BodyPrinter::printStore(plan::StoreOp store, std::optional<Expr> condition) {
-  Access access(store);
+  Access access = locate(store);
   Expr value = print(store.getValue()), buffer = kernel.buffers.at(access.buffer);
   bool isVector = access.getLanes(laneAxis, nest.getWidth()) == Lanes::Contiguous;
   Expr offset = getIndexPrinter(access.domain, /*eachLane=*/!isVector).print(access.offset);

@@ -1,7 +1,9 @@
 // How a stage's code names and reaches its buffers.
 
 #include "lib/Codegen/CUDA/Stages.h"
+#include "weft/Planning/Locals.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
@@ -18,10 +20,20 @@ static SmallVector<Value> getBuffers(plan::StageOp stage) {
   return buffers.takeVector();
 }
 
+/// A local buffer is no parameter: the code itself says where it is.
+static void defineLocal(Code &body, const Expr &name, plan::LocalOp local, plan::StageOp stage) {
+  body.define("auto", name,
+              call(llvm::formatv("Kernel::getLocal<{0}, {1}, {2}>",
+                                 getTypeName(local.getType().getElementType()),
+                                 local.getOffsetBytes(), getShareBytes(local.getType(), stage)),
+                   {}));
+}
+
 StageSource declareBuffers(KernelScope &scope, plan::StageOp stage) {
   StageSource source;
-  source.buffers = getBuffers(stage);
-  for (Value buffer : source.buffers) {
+  bool storesLocally = false;
+  for (Value buffer : getBuffers(stage)) {
+    auto local = buffer.getDefiningOp<plan::LocalOp>();
     bool splitsK = buffer == stage.getPartials() || buffer == stage.getCounters();
     bool written = splitsK || llvm::any_of(stage.getStores(), [&](plan::StoreOp store) {
                      return store.getBuffer() == buffer;
@@ -29,6 +41,7 @@ StageSource declareBuffers(KernelScope &scope, plan::StageOp stage) {
     StringRef role = buffer == stage.getPartials()            ? "partials"
                      : buffer == stage.getCounters()          ? "counters"
                      : buffer.getDefiningOp<plan::WeightOp>() ? "weight"
+                     : local                                  ? "local"
                      : written                                ? "out"
                                                               : "in";
     Expr name = scope.buffers[buffer] = scope.names.make(role);
@@ -36,12 +49,20 @@ StageSource declareBuffers(KernelScope &scope, plan::StageOp stage) {
     if (getTypeName(element).empty())
       scope.fail(stage->getParentOp())
           << "uses a buffer of " << element << ", which is not supported on CUDA";
+    if (local) {
+      defineLocal(source.body, name, local, stage);
+      storesLocally |= written;
+      continue;
+    }
+    source.buffers.push_back(buffer);
     // Blocks talk through these. `__restrict__` would let accesses cross a hand-over or a join.
     bool isShared = splitsK || (stage.getPlacement() && role != "weight");
     source.parameters.push_back(((written ? "" : "const ") + getTypeName(element) +
                                  (isShared ? " *" : " *__restrict__ ") + name.text)
                                     .str());
   }
+  if (storesLocally)
+    source.body.line("kernel.claimLocals(step);");
   return source;
 }
 

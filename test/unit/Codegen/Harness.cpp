@@ -139,7 +139,9 @@ void emulate(plan::ProgramOp program, ArrayRef<HostTensor> inputs, const Target 
   }
   check(cuMemcpyDtoH(&outcome.status, status, sizeof outcome.status));
   weft_emulator_get_stats(&outcome.stats);
-  EXPECT_EQ(outcome.stats.shared_conflicts, 0U);
+  // The templates lay out their own tiles, but a local buffer's layout is the plan's.
+  if (program.getOps<plan::LocalOp>().empty())
+    EXPECT_EQ(outcome.stats.shared_conflicts, 0U);
 }
 
 } // namespace

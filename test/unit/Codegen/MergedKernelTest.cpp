@@ -8,6 +8,7 @@ namespace {
 
 // Every stage maps one 6x21x64 tensor to another. Nothing divides 21 rows, so slabs are ragged.
 constexpr const char *kBuffer = "memref<6x21x64xf32>";
+constexpr int kSlotBytes = 18432, kBatchBytes = 21 * 64 * 4;
 
 /// Two tiles in each batch, times the split. The shifted operand has a read for each row, which
 /// must not happen while the weights are requested.
@@ -71,7 +72,7 @@ constexpr const char *kGather = R"(
         : tensor<8064xf32>, $buffer
   })";
 
-/// Each stage reads the result of the one before, and every result is an output.
+/// Each stage reads the result of the one before, and every result is an output unless it is held.
 class MergedKernelTest : public KernelTest {
 protected:
   void addProduct(const std::string &placement, int split = 1, bool shifted = false) {
@@ -112,8 +113,15 @@ protected:
     stages += fill(stage, {{"placement", "on #plan.placement<join = " + placement + ">"},
                            {"in", "%x" + str(input.value_or(count))},
                            {"out", "%x" + str(count + 1)}});
-    declarations += "\n%x" + str(count + 1) + " = plan.output " + str(count) + " : $buffer";
-    ++count;
+    std::string buffer = heldAt ? "local at " + str(*heldAt) : "output " + str(outputs++);
+    declarations += "\n%x" + str(++count) + " = plan." + buffer + " : $buffer";
+    heldAt.reset();
+  }
+
+  /// Makes the next stage's result local, in the `index`th stretch of `bytes` above the slots.
+  void hold(int index, int bytes) {
+    heldAt = kSlotBytes + index * bytes;
+    sharedBytes = std::max(sharedBytes, *heldAt + bytes);
   }
 
   Outcome launch(int blocks, int cluster = 1, std::vector<HostTensor> inputs = {}) {
@@ -124,12 +132,13 @@ protected:
         %x0 = plan.input 1 : $buffer
         %epochs = plan.temporary zeroed : memref<256xi32>
         $declarations
-        plan.kernel @k blocks $blocks threads 128 shared 18432 cluster $cluster $epochs { $stages }
+        plan.kernel @k blocks $blocks threads 128 shared $shared cluster $cluster $epochs { $stages }
       })",
                     {{"declarations", declarations},
                      {"stages", stages},
                      {"blocks", str(blocks)},
                      {"cluster", str(cluster)},
+                     {"shared", str(sharedBytes)},
                      {"epochs", waits ? "epochs %epochs : memref<256xi32>" : ""},
                      {"buffer", kBuffer}}),
                std::move(inputs));
@@ -143,7 +152,8 @@ protected:
   }
 
   std::string declarations, stages;
-  int count = 0;
+  int count = 0, outputs = 0, sharedBytes = kSlotBytes;
+  std::optional<int> heldAt;
 };
 
 TEST_F(MergedKernelTest, IndependentStagesShareOneStep) {
@@ -179,6 +189,72 @@ TEST_F(MergedKernelTest, ClustersJoinEvenWithIdleBlocksAndTeams) {
   addProduct("team, slabs = 2, by_team = true, first = 2", 1, /*shifted=*/true);
   addPoints("team, slabs = 2, by_team = true, first = 2", /*acrossBatches=*/false);
   check(24, /*cluster=*/8);
+}
+
+TEST_F(MergedKernelTest, ABlockHoldsItsSlabsOfALocal) {
+  const std::string teams = ", slabs = 6, by_team = true, first = 3";
+  hold(0, 2 * kBatchBytes);
+  addPoints("none" + teams, /*acrossBatches=*/false);
+  hold(1, 2 * kBatchBytes);
+  addProduct("team" + teams, 1, /*shifted=*/true);
+  hold(0, 2 * kBatchBytes);
+  add(kRows, "team" + teams);
+  addPoints("team" + teams, /*acrossBatches=*/false, /*residual=*/2);
+  Outcome outcome = launch(4);
+  expectClose(outcome, 1e-4);
+  EXPECT_EQ(outcome.stats.global_write_bytes, 6U * kBatchBytes);
+}
+
+// The first chain starts the kernel, the second follows a grid barrier, and the third takes the
+// same bytes with no join at all and ends the kernel. Most blocks of a team have no tile.
+TEST_F(MergedKernelTest, AClusterSharesOutALocalAndKeepsItUntilAllHaveRead) {
+  target = findTarget("sm_90");
+  constexpr int kShareBytes = 3 * kBatchBytes / 8;
+  const std::string teams = ", slabs = 6, by_team = true, first = 1";
+  for (const char *join : {"none", "grid", "none"}) {
+    hold(0, kShareBytes);
+    add(kRows, join + teams, 0);
+    hold(1, kShareBytes);
+    addProduct("team" + teams, /*split=*/2, /*shifted=*/true);
+    addPoints("team" + teams, /*acrossBatches=*/false, /*residual=*/count - 1);
+  }
+  EXPECT_EQ(check(16, /*cluster=*/8), 2U);
+}
+
+TEST_F(MergedKernelTest, LocalsHoldElementsOfEveryWidth) {
+  target = findTarget("sm_90");
+  constexpr const char *kStage = R"(
+    plan.stage as #plan.points<threads = 128, vector = $vector>
+        on #plan.placement<join = $join, slabs = 3, by_team = true> {
+      %t = te.compute [d0 = 72] : tensor<72x$type> {
+        %v = te.read $in[d0 floordiv 24, $column] : memref<3x24x$type>
+        te.yield %v : $type
+      }
+      plan.store %t to $out[d0 floordiv 24, d0 mod 24] : tensor<72x$type>, memref<3x24x$type>
+    })";
+  std::string buffers, body;
+  for (auto [port, type] : llvm::enumerate(llvm::ArrayRef{"i8", "f16", "f32", "i64"})) {
+    std::string id = str(port), vector = pick({"2", "4", "8"});
+    buffers += fill(R"(
+      %x$id = plan.input $id : memref<3x24x$type>
+      %a$id = plan.local at 0 : memref<3x24x$type>
+      %b$id = plan.local at 256 : memref<3x24x$type>
+      %y$id = plan.output $id : memref<3x24x$type>)",
+                    {{"id", id}, {"type", type}});
+    for (auto [in, out] : {std::pair("%x", "%a"), {"%a", "%b"}, {"%b", "%y"}})
+      body += fill(kStage, {{"vector", in[1] == 'a' ? "1" : vector},
+                            {"join", in[1] == 'x' ? "none" : "team"},
+                            {"column", in[1] == 'a' ? "23 - d0 mod 24" : "d0 mod 24"},
+                            {"in", in + id},
+                            {"out", out + id},
+                            {"type", type}});
+  }
+  for (int cluster : {1, 4})
+    expectClose(
+        run(fill("plan.program { $buffers\n"
+                 "plan.kernel @k blocks 4 threads 128 shared 512 cluster $cluster { $body } }",
+                 {{"buffers", buffers}, {"cluster", str(cluster)}, {"body", body}})),
+        0);
 }
 
 TEST_F(MergedKernelTest, RolledLayersMixEveryJoin) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernel.cuh"
+#include "local.cuh"
 
 namespace weft {
 
@@ -105,6 +106,8 @@ struct Wavefront {
 struct MergedLaunch {
   u32 blocks, threads, sharedBytes, cluster, gridJoins;
   bool isCooperative, isRelaunched = false;
+  /// The top of the shared memory, which local buffers have.
+  u32 localBytes = 0;
 };
 
 /// One block's way through the stages.
@@ -126,11 +129,29 @@ public:
   WEFT_INLINE void finish() const {
     if (kLaunch.isCooperative && threadIdx.x == 0)
       epochs[1 + blockIdx.x] = earlierRuns + 1;
+    // A block's shared memory goes with it, and a peer may still be reading.
+    if (hasLentMemory)
+      syncCluster();
+  }
+
+  template <class T, u32 kOffsetBytes, u32 kShareBytes>
+  WEFT_INLINE static auto getLocal() {
+    static_assert(kOffsetBytes + kShareBytes <= kLaunch.sharedBytes,
+                  "a local buffer ends outside the kernel's shared memory");
+    return Local<T, kOffsetBytes, kShareBytes, kLaunch.cluster>{};
+  }
+
+  /// Comes before a stage that stores to a local buffer. The team's other blocks must have started,
+  /// and be done with whatever had those bytes. A team or grid join shows that already.
+  WEFT_INLINE void claimLocals(const Step &step) const {
+    hasLentMemory = kLaunch.cluster > 1;
+    if (step.join != Join::Team && step.join != Join::Grid)
+      syncCluster();
   }
 
   template <Placement kPlacement, class Stage>
   WEFT_INLINE void run(const Stage &stage, const Step &step) const {
-    static_assert(kLaunch.sharedBytes >= kSharedBytes<Stage>,
+    static_assert(kLaunch.sharedBytes - kLaunch.localBytes >= kSharedBytes<Stage>,
                   "the kernel has less shared memory than a stage needs");
     static_assert(kLaunch.threads == Stage::kThreads, "the kernel and a stage differ in threads");
     static_assert(Stage::kTiles % kPlacement.slabs == 0, "a tile crosses a slab");
@@ -237,6 +258,11 @@ private:
     return lesser(slab, kPlacement.slabs) * kPerSlab + inTeam % kPerSlab;
   }
 
+  WEFT_INLINE void syncCluster() const {
+    arrive({Join::Team});
+    await(getBlock(), {Join::Team});
+  }
+
   // The two halves of a grid or team join. Constants are requested between them.
 
   WEFT_INLINE void arrive(const Step &step) const {
@@ -257,6 +283,7 @@ private:
 
   u32 *epochs = nullptr;
   u32 earlierRuns = 0, launchTick = 0;
+  mutable bool hasLentMemory = false;
 };
 
 } // namespace weft

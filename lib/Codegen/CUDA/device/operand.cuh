@@ -1,4 +1,4 @@
-// How an operand of a contraction gets from global memory into a slot.
+// How an operand of a contraction gets into a slot.
 //
 // An operand is a function of (batch, row), where a row is a position along M or N, that returns a
 // function of k. The outer one runs once for each tile, so the row's part of an address, of an
@@ -102,42 +102,59 @@ struct OperandTile {
     return [=](u32 firstK, Shared tile) WEFT_LAMBDA {
       if (deal.isIdle())
         return;
-      if constexpr (kAlongK) {
+      if constexpr (kIsComputed) {
+        // A load from a local buffer cannot pass a store to a slot, so several are made first.
+        constexpr u32 kChunks = Dealer::kRowPasses * Dealer::kChunkPasses;
+        constexpr u32 kRowPasses = Dealer::kRowPasses, kTogether = lesser(kChunks, 4u);
+#pragma unroll
+        for (u32 first = 0; first < kChunks; first += kTogether) {
+          auto chunks = generate<kTogether>([&](u32 i) WEFT_LAMBDA {
+            return evaluate(rows[(first + i) % kRowPasses],
+                            firstK + deal.getChunk((first + i) / kRowPasses) * kPerChunk);
+          });
+#pragma unroll
+          for (u32 i = first; i < first + kTogether; ++i)
+            storeShared(tile + deal.getOffset(i % kRowPasses, i / kRowPasses), chunks[i - first]);
+        }
+      } else if constexpr (kAlongK) {
 #pragma unroll
         for (u32 j = 0; j < Dealer::kChunkPasses; ++j)
 #pragma unroll
           for (u32 i = 0; i < Dealer::kRowPasses; ++i)
-            fill(tile + deal.getOffset(i, j), rows[i], firstK + deal.getChunk(j) * kPerChunk);
+            copy(tile + deal.getOffset(i, j), rows[i], firstK + deal.getChunk(j) * kPerChunk);
       } else {
 #pragma unroll
         for (u32 i = 0; i < Dealer::kRowPasses; ++i)
 #pragma unroll
           for (u32 j = 0; j < Dealer::kChunkPasses; ++j)
-            fill(tile + deal.getOffset(i, j), rows[j], firstK + deal.getRow(i));
+            copy(tile + deal.getOffset(i, j), rows[j], firstK + deal.getRow(i));
       }
     };
   }
 
 private:
+  static constexpr bool kIsComputed = kAlongK && Of::kPath != Path::AlongK;
+
   WEFT_INLINE static bool isInside(u32 k) { return kK % kTileK == 0 || k < kK; }
 
   template <class AtK>
-  WEFT_INLINE static void fill(Shared chunk, const AtK &atK, u32 k) {
-    if constexpr (Of::kPath == Path::AlongK || Of::kPath == Path::AlongMN) {
-      Source<Element> source = atK(isInside(k) ? k : 0);
-      copyAsync(chunk, source.address, source.guard & isInside(k));
-    } else {
-      using Piece = decltype(atK(k));
-      constexpr u32 kWidth = sizeof(Piece) / sizeof(Element);
-      Vec<Piece, kPerChunk / kWidth> pieces;
+  WEFT_INLINE static void copy(Shared chunk, const AtK &atK, u32 k) {
+    Source<Element> source = atK(isInside(k) ? k : 0);
+    copyAsync(chunk, source.address, source.guard & isInside(k));
+  }
+
+  template <class AtK>
+  WEFT_INLINE static auto evaluate(const AtK &atK, u32 k) {
+    using Piece = decltype(atK(k));
+    constexpr u32 kWidth = sizeof(Piece) / sizeof(Element);
+    Vec<Piece, kPerChunk / kWidth> pieces;
 #pragma unroll
-      for (u32 i = 0; i < kPerChunk / kWidth; ++i, k += kWidth) {
-        // Evaluating first and choosing later leaves no branch between the loads.
-        Piece piece = atK(isInside(k) ? k : 0);
-        pieces[i] = isInside(k) ? piece : Piece{};
-      }
-      storeShared(chunk, pieces);
+    for (u32 i = 0; i < kPerChunk / kWidth; ++i, k += kWidth) {
+      // Evaluating first and choosing later leaves no branch between the loads.
+      Piece piece = atK(isInside(k) ? k : 0);
+      pieces[i] = isInside(k) ? piece : Piece{};
     }
+    return pieces;
   }
 };
 
