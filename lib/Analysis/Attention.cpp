@@ -67,27 +67,44 @@ static te::ComputeOp getPrivateSource(te::ReadOp read, unsigned keyAxis) {
   return linesUp ? source : nullptr;
 }
 
+/// Both products take one multiplier: a narrow one if all three operands are widened from one type,
+/// and otherwise that for f32.
+static void chooseOperands(Attention &attention) {
+  Contraction &products = attention.products;
+  auto widened = attention.values.getDefiningOp<arith::ExtFOp>();
+  if (widened && widened.getIn().getType() == products.lhs.getType()) {
+    attention.values = widened.getIn();
+    return;
+  }
+  auto multiply = products.op.getYielded().front().getDefiningOp<arith::MulFOp>();
+  products.lhs = multiply.getLhs();
+  products.rhs = multiply.getRhs();
+}
+
 bool Attention::fitsOnChip(Type type, int64_t depth, int64_t n) {
-  constexpr int64_t kMostHeadBytes = 256;
-  return (type.isF16() || type.isBF16() || type.isTF32()) &&
-         std::max(depth, n) * plan::getElementBytes(type) <= kMostHeadBytes;
+  constexpr int64_t kLongestHead = 128;
+  return (type.isF16() || type.isBF16() || type.isTF32() || type.isF32()) &&
+         std::max(depth, n) <= kLongestHead;
 }
 
 std::optional<Attention> Attention::match(te::ComputeOp online) {
   if (!isOnlineSoftmax(online))
     return std::nullopt;
   te::ComputeOp scores = getPrivateSource(online.getYielded()[0].getDefiningOp<te::ReadOp>(), K);
-  auto value = online.getYielded()[2].getDefiningOp<arith::ExtFOp>();
-  if (!scores || scores.isReduction() || !value || getAxesUsed(value)[M])
+  if (!scores || scores.isReduction() || getAxesUsed(online.getYielded()[2])[M])
     return std::nullopt;
 
   for (te::ReadOp read : scores.getReads()) {
     te::ComputeOp source = getPrivateSource(read, N);
     std::optional<Contraction> products = source ? Contraction::match(source) : std::nullopt;
-    if (products && products->k.size() == 1 && !getAxesUsed(products->lhs)[N] &&
-        !getAxesUsed(products->rhs)[M] && products->lhs.getType() == value.getIn().getType() &&
-        fitsOnChip(products->lhs.getType(), products->getExtent(products->k), online.getShape()[N]))
-      return Attention{*products, scores, online, value.getIn()};
+    if (!products || products->k.size() != 1 || getAxesUsed(products->lhs)[N] ||
+        getAxesUsed(products->rhs)[M])
+      continue;
+    Attention attention{*products, scores, online, online.getYielded()[2]};
+    chooseOperands(attention);
+    if (fitsOnChip(attention.values.getType(), products->getExtent(products->k),
+                   online.getShape()[N]))
+      return attention;
   }
   return std::nullopt;
 }

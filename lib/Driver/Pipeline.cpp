@@ -22,7 +22,7 @@ void addOptimizationPasses(OpPassManager &pm, const CompileOptions &options) {
     function.addPass(createInlineProducers());
   // Inlining settles which tensors are left to be stored, so choose their types afterwards.
   function.addPass(createNarrowContractions({.precision = options.precision}));
-  // Only tensor cores run an online softmax, so the operands' types must be settled.
+  // An attention's two products share a multiplier, so the operands' types must be settled.
   if (options.fusion >= Fusion::Vertical)
     function.addPass(createMakeReductionsOnline());
   function.addPass(createSplitReductions());

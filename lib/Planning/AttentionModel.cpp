@@ -20,9 +20,12 @@ constexpr double kSoftmaxInstructions = 6, kCopyInstructions = 6, kElementInstru
 /// The share of the other units' work that does not hide behind the busiest one's.
 constexpr double kImperfectOverlap = 0.25;
 
-constexpr int64_t kChunkBytes = 16, kBlockSide = 16;
+constexpr int64_t kChunkBytes = 16, kBlockSide = 16, kFewestSlots = 2;
 /// A thread may have 255. The rest is a margin for error in the estimate.
 constexpr int64_t kMaxRegisters = 232;
+/// A thread's f32 multiply-adds in one step. It bounds the unrolled loop, and the time to compile
+/// it.
+constexpr int64_t kMaxScalarFmas = 1024;
 
 int64_t ceilDiv(int64_t a, int64_t b) { return llvm::divideCeilSigned(a, b); }
 
@@ -34,15 +37,16 @@ struct Tile {
 class Model {
 public:
   Model(const AttentionProblem &problem, const Target &target, Tile tile)
-      : problem(problem), target(target), tile(tile),
+      : problem(problem), target(target), tile(tile), tensorCores(!problem.operandType.isF32()),
         elementBytes(plan::getElementBytes(problem.operandType)), warps(tile.warpsM * tile.parts),
         threads(warps * Target::kWarpThreads), tileM(tile.warpsM * tile.warpM),
         tileKeys(tile.parts * tile.warpKeys),
-        depth(llvm::alignTo(problem.depth, 2 * kChunkBytes / elementBytes)),
+        depth(llvm::alignTo(problem.depth, problem.operandType.isTF32() ? 8 : kBlockSide)),
         n(llvm::alignTo(problem.n, kBlockSide)), steps(ceilDiv(problem.keys, tileKeys)),
         tiles(problem.batch * ceilDiv(problem.m, tileM)) {}
 
   bool isSupported() const;
+  int64_t estimateRegisters() const;
   void addTilings(SmallVectorImpl<AttentionTiling> &tilings) const;
 
 private:
@@ -54,13 +58,13 @@ private:
     return ceilDiv(getTileBytes(tileKeys, side) / kChunkBytes, threads);
   }
   int64_t getSharedBytes(int64_t slots) const;
-  int64_t estimateRegisters() const;
   double estimateStep(int64_t slots, double resident, double l2BytesPerCycle) const;
   double estimateSeconds(int64_t slots) const;
 
   const AttentionProblem &problem;
   const Target &target;
   Tile tile;
+  bool tensorCores;
   int64_t elementBytes, warps, threads, tileM, tileKeys, depth, n, steps, tiles;
 };
 
@@ -78,7 +82,9 @@ int64_t Model::estimateRegisters() const {
     return getChunksPerThread(side) * (path == plan::OperandPath::Computed ? 10 : 3);
   };
   int64_t perQuery = depth * elementBytes / 4 + n + tile.warpKeys * (1 + problem.scoreWords);
-  return tile.warpM * perQuery / Target::kWarpThreads + getLoader(problem.keyPath, depth) +
+  // Without tensor cores a lane also has a square of 16 operands, and four scores of each query.
+  int64_t square = tensorCores ? 0 : 16 + tile.warpM / 2;
+  return tile.warpM * perQuery / Target::kWarpThreads + square + getLoader(problem.keyPath, depth) +
          getLoader(problem.valuePath, n) + 48;
 }
 
@@ -87,25 +93,35 @@ bool Model::isSupported() const {
   if (warps > 8 || (problem.threads && threads != problem.threads) ||
       (tile.parts > 1 && tile.warpM > kBlockSide))
     return false;
-  // The smallest tile is the last resort, however many loads the map of the scores has.
-  return (tile.warpM == kBlockSide && tile.warpKeys == kBlockSide && tile.parts == 1) ||
-         estimateRegisters() <= kMaxRegisters;
+  if (getSharedBytes(kFewestSlots) > target.sharedBytesPerBlock)
+    return false;
+  // A warp with 8 keys wastes half of each ldmatrix, which is worth it only to fit a long head.
+  if (tensorCores)
+    return tile.warpKeys >= kBlockSide || (elementBytes == 4 && std::max(depth, n) > 64);
+  return tile.warpM * tile.warpKeys * (depth + n) <= kMaxScalarFmas * Target::kWarpThreads;
 }
 
 /// The cycles in which `resident` blocks on one multiprocessor each take a step.
 double Model::estimateStep(int64_t slots, double resident, double l2BytesPerCycle) const {
-  double rate = elementBytes == 2 ? target.halfFmasPerCycle : target.tf32FmasPerCycle;
+  double tensorRate = elementBytes == 2 ? target.halfFmasPerCycle : target.tf32FmasPerCycle;
+  double rate = tensorCores ? tensorRate : target.f32FmasPerCycle;
   double warpsPerScheduler = std::ceil(resident * warps / Target::kSchedulers);
   double scores = tile.warpM * tile.warpKeys, fmas = scores * (depth + n);
   double multiply = warpsPerScheduler * fmas / (rate / Target::kSchedulers);
 
   double fragmentBytes = tile.warpKeys * (depth + n) * elementBytes;
   double slotBytes = tile.parts * fragmentBytes;
-  double shared = resident * (warps * fragmentBytes + slotBytes) / Target::kSharedBytesPerCycle;
+  // Without ldmatrix a read of four chunks takes two cycles, and four scores take seven shuffles.
+  double reads = fragmentBytes / (4 * kChunkBytes), shuffles = 7 * scores / Target::kWarpThreads;
+  double readCycles =
+      tensorCores ? fragmentBytes / Target::kSharedBytesPerCycle : 2 * reads + shuffles;
+  double shared = resident * (warps * readCycles + slotBytes / Target::kSharedBytesPerCycle);
   double l2 = resident * slotBytes / l2BytesPerCycle;
 
-  double instructions =
-      fmas * elementBytes / 4096 + fragmentBytes / (elementBytes == 2 ? 512 : 56) +
+  double fragmentInstructions = fragmentBytes / (elementBytes == 2 ? 512 : 56);
+  double instructions = tensorCores ? fmas * elementBytes / 4096 + fragmentInstructions
+                                    : fmas / Target::kWarpThreads + reads + 2 * shuffles;
+  instructions +=
       (scores * (kSoftmaxInstructions + problem.scoreOps) + tile.warpM * n) / Target::kWarpThreads;
   double latency = slots > steps ? 0 : Target::kLoadCycles / (slots - 1);
   for (auto [path, side] : {std::pair(problem.keyPath, depth), std::pair(problem.valuePath, n)}) {
@@ -150,13 +166,17 @@ double Model::estimateSeconds(int64_t slots) const {
 }
 
 void Model::addTilings(SmallVectorImpl<AttentionTiling> &tilings) const {
+  // A lane takes f32 queries from their tile in chunks along the depth.
+  plan::OperandPath queryPath = !tensorCores && problem.queryPath == plan::OperandPath::AlongMN
+                                    ? plan::OperandPath::Computed
+                                    : problem.queryPath;
   // The queries take a slot too.
-  for (int64_t slots = 2; slots <= std::min<int64_t>(steps + 1, 4); ++slots) {
+  for (int64_t slots = kFewestSlots; slots <= std::min<int64_t>(steps + 1, 4); ++slots) {
     if (getSharedBytes(slots) > target.sharedBytesPerBlock)
       break;
     tilings.push_back({.schedule = plan::AttentionAttr::get(
                            problem.operandType.getContext(), tileM, tileKeys, warps, slots,
-                           problem.queryPath, problem.keyPath, problem.valuePath, problem.vector),
+                           queryPath, problem.keyPath, problem.valuePath, problem.vector),
                        .blocks = tiles,
                        .threads = threads,
                        .sharedBytes = getSharedBytes(slots),
@@ -168,13 +188,22 @@ void Model::addTilings(SmallVectorImpl<AttentionTiling> &tilings) const {
 } // namespace
 
 SmallVector<AttentionTiling, 0> rankTilings(const AttentionProblem &problem, const Target &target) {
-  SmallVector<AttentionTiling, 0> tilings;
+  SmallVector<Model, 0> models;
+  int64_t fewestRegisters = std::numeric_limits<int64_t>::max();
   for (int64_t warpsM : {1, 2, 4, 8})
     for (int64_t parts : {1, 2, 4})
       for (int64_t warpM : {16, 32})
-        for (int64_t warpKeys : {16, 32, 64})
-          if (Model model(problem, target, {warpsM, parts, warpM, warpKeys}); model.isSupported())
-            model.addTilings(tilings);
+        for (int64_t warpKeys : {8, 16, 32, 64})
+          if (Model model(problem, target, {warpsM, parts, warpM, warpKeys}); model.isSupported()) {
+            models.push_back(model);
+            fewestRegisters = std::min(fewestRegisters, model.estimateRegisters());
+          }
+
+  // The leanest tile is the last resort, however many loads the map of the scores has.
+  SmallVector<AttentionTiling, 0> tilings;
+  for (const Model &model : models)
+    if (model.estimateRegisters() <= std::max(kMaxRegisters, fewestRegisters))
+      model.addTilings(tilings);
   llvm::stable_sort(tilings, [](const AttentionTiling &a, const AttentionTiling &b) {
     return a.estimatedSeconds < b.estimatedSeconds;
   });

@@ -227,10 +227,12 @@ private:
   /// Whether `element` is a product of queries and keys. If so, sorts the axes into batch and M.
   bool matchProducts(const Term &element) {
     std::optional<Contraction> first = Contraction::match(element.getCompute());
-    if (!first || !first->isWorthTiling() || first->lhs.getType() != last.rhs.getType() ||
-        !getOperandRead(first->lhs) || !getOperandRead(first->rhs) ||
-        !Attention::fitsOnChip(first->lhs.getType(), first->getExtent(first->k),
-                               last.getExtent(last.n)))
+    if (!first || !first->isWorthTiling() || !getOperandRead(first->lhs) ||
+        !getOperandRead(first->rhs) ||
+        llvm::any_of(ValueRange{first->lhs, last.rhs}, [&](Value operand) {
+          return !Attention::fitsOnChip(operand.getType(), first->getExtent(first->k),
+                                        last.getExtent(last.n));
+        }))
       return false;
     // The depth's axes follow those of the last contraction.
     IndexVector point = element.point;

@@ -18,14 +18,14 @@ struct Attention {
   /// Matches the first three ops of a stage's body.
   static std::optional<Attention> match(mlir::Block &stage);
 
-  /// Whether tensor cores take operands of `type`, and a warp can hold 16 queries of `depth`
+  /// Whether a multiplier takes operands of `type`, and a warp can hold 16 queries of `depth`
   /// elements and 16 results of `n` in registers. This holds or fails for all targets alike.
   static bool fitsOnChip(mlir::Type type, int64_t depth, int64_t n);
 
   /// `lhs` is the queries, and `rhs` the keys.
   Contraction products;
   te::ComputeOp scores, online;
-  /// Before its `arith.extf`, and so of the same type as the queries and keys.
+  /// Of the same type as the queries and keys, and so before its `arith.extf` unless that is f32.
   mlir::Value values;
 };
 

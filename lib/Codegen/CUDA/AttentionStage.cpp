@@ -45,7 +45,7 @@ Code printAttention(KernelScope &kernel, plan::StageOp stage, plan::AttentionAtt
   SmallVector<int64_t> domain = attention->online.getDomain();
   const Contraction &products = attention->products;
   Type type = attention->values.getType();
-  int64_t scoreVector = !type.isTF32() && domain[Attention::K] % 2 == 0 ? 2 : 1;
+  int64_t scoreVector = plan::getElementBytes(type) == 2 && domain[Attention::K] % 2 == 0 ? 2 : 1;
 
   Code code;
   printOperand(kernel, code, "queries", products.lhs, Attention::M, schedule.getQueries());

@@ -69,9 +69,11 @@ protected:
     double tolerance;
   };
 
-  std::string makeModel(StringRef type, bool small) {
+  std::string makeModel(StringRef type, bool small, int head) {
     auto pickHead = [&] {
-      return small ? pick({8, 12, 16}) : pick({8, 12, 32, 40, 64, type == "float" ? 64 : 128});
+      if (head)
+        return head;
+      return small ? pick({4, 8, 12, 16}) : pick({5, 8, 12, 32, 40, 64, 72, 128});
     };
     bool keysLast = pick({false, false, true}), valuesLast = pick({false, false, true});
     std::string powers = kPowers;
@@ -111,8 +113,8 @@ protected:
     return HostTensor::fromDoubles(type, values);
   }
 
-  Trial makeTrial(StringRef type, Precision precision, bool small) {
-    Trial trial{.text = makeModel(type, small)};
+  Trial makeTrial(StringRef type, Precision precision, bool small, int head = 0) {
+    Trial trial{.text = makeModel(type, small, head)};
     OnnxModel model = take(OnnxModel::parse(trial.text));
     ImportedModel reference = take(lowerForReference(model, context, {}));
     auto function = cast<func::FuncOp>(reference.module->getBody()->front());
@@ -124,6 +126,8 @@ protected:
     trial.lowered = take(lowerTo(Level::Plan, model, context, options));
     trial.program = cast<plan::ProgramOp>(trial.lowered.module->getBody()->front());
     trial.tolerance = type == "bfloat16" || precision == Precision::BF16 ? 1.6e-2 : 2e-3;
+    if (type == "float" && precision == Precision::F32)
+      trial.tolerance = 1e-5;
     return trial;
   }
 
@@ -136,8 +140,8 @@ protected:
     return found;
   }
 
-  /// Gives `stage` any of the tilings that the model allows.
-  void retile(plan::StageOp stage) {
+  /// Gives `stage` any of the tilings that the model allows, or that a merged kernel does.
+  void retile(plan::StageOp stage, bool merged) {
     Attention attention = *Attention::match(*stage.getBody());
     auto chosen = cast<plan::AttentionAttr>(stage.getScheduleAttr());
     SmallVector<int64_t> domain = attention.online.getDomain();
@@ -151,8 +155,13 @@ protected:
                              .keyPath = chosen.getKeys(),
                              .valuePath = chosen.getValues(),
                              .scoreWords = 2,
-                             .vector = chosen.getVector()};
-    SmallVector<AttentionTiling, 0> tilings = rankTilings(problem, *target);
+                             .vector = chosen.getVector(),
+                             .threads = merged ? 128 : 0};
+    Target card = *target;
+    if (merged)
+      card.sharedBytesPerBlock = int64_t(48) * 1024;
+    SmallVector<AttentionTiling, 0> tilings = rankTilings(problem, card);
+    ASSERT_FALSE(tilings.empty());
     const AttentionTiling &tiling = tilings[random() % tilings.size()];
     stage.setScheduleAttr(tiling.schedule);
     auto kernel = cast<plan::KernelOp>(stage->getParentOp());
@@ -161,25 +170,11 @@ protected:
     kernel.setThreads(tiling.threads);
     kernel.setSharedBytes(tiling.sharedBytes);
   }
-};
 
-TEST_F(AttentionTest, BecomesOneStageThatKeepsItsValues) {
-  for (int i = 0; i < 60 && !HasFailure(); ++i) {
-    Trial trial = makeTrial(pick({"float", "float", "float16", "bfloat16"}),
-                            pick({Precision::TF32, Precision::F16, Precision::BF16}), true);
-    SCOPED_TRACE(trial.text);
-    EXPECT_TRUE(findAttention(trial.program));
-    expectClose({take(runProgram(trial.program, trial.inputs)), trial.expected}, trial.tolerance);
-  }
-}
-
-TEST_F(AttentionTest, RunsRightWithAnyTiling) {
-  for (int i = 0; i < 6 && !HasFailure(); ++i) {
-    Trial trial =
-        makeTrial(std::array{"float16", "float", "bfloat16"}[i % 3], Precision::TF32, false);
+  void expectRunsRight(Trial trial, bool merged = false) {
     plan::StageOp stage = findAttention(trial.program);
     ASSERT_TRUE(stage) << trial.text;
-    retile(stage);
+    retile(stage, merged);
     std::string plan;
     llvm::raw_string_ostream stream(plan);
     trial.program.print(stream, OpPrintingFlags().useLocalScope());
@@ -188,23 +183,35 @@ TEST_F(AttentionTest, RunsRightWithAnyTiling) {
     outcome.expected = trial.expected;
     expectClose(outcome, trial.tolerance);
   }
+};
+
+TEST_F(AttentionTest, BecomesOneStageThatKeepsItsValues) {
+  for (int i = 0; i < 60 && !HasFailure(); ++i) {
+    Trial trial =
+        makeTrial(pick({"float", "float", "float16", "bfloat16"}),
+                  pick({Precision::F32, Precision::TF32, Precision::F16, Precision::BF16}), true);
+    SCOPED_TRACE(trial.text);
+    EXPECT_TRUE(findAttention(trial.program));
+    expectClose({take(runProgram(trial.program, trial.inputs)), trial.expected}, trial.tolerance);
+  }
+}
+
+TEST_F(AttentionTest, RunsRightWithAnyTiling) {
+  for (int i = 0; i < 6 && !HasFailure(); ++i)
+    expectRunsRight(
+        makeTrial(std::array{"float16", "float", "bfloat16"}[i % 3], Precision::TF32, false));
+}
+
+TEST_F(AttentionTest, RunsRightWithoutTensorCores) {
+  for (int i = 0; i < 3 && !HasFailure(); ++i)
+    expectRunsRight(makeTrial("float", Precision::F32, false));
 }
 
 TEST_F(AttentionTest, FitsAMergedKernelWhateverItsHeads) {
-  Target merged = *target;
-  merged.sharedBytesPerBlock = int64_t(48) * 1024;
-  Builder types(&context);
-  for (auto [type, head] :
-       {std::pair(types.getF16Type(), 128), std::pair(types.getTF32Type(), 64)}) {
-    ASSERT_TRUE(Attention::fitsOnChip(type, head, head));
-    ASSERT_FALSE(Attention::fitsOnChip(type, head + 1, head));
-    AttentionProblem problem{
-        .m = 512, .n = head, .keys = 512, .depth = head, .operandType = type, .threads = 128};
-    SmallVector<AttentionTiling, 0> tilings = rankTilings(problem, merged);
-    ASSERT_FALSE(tilings.empty());
-    EXPECT_EQ(tilings.front().threads, 128);
-    EXPECT_LE(tilings.front().sharedBytes, merged.sharedBytesPerBlock);
-  }
+  constexpr int kLongest = 128;
+  EXPECT_FALSE(Attention::fitsOnChip(Float32Type::get(&context), kLongest + 1, kLongest));
+  for (Precision precision : {Precision::F32, Precision::TF32, Precision::F16})
+    expectRunsRight(makeTrial("float", precision, true, kLongest), /*merged=*/true);
 }
 
 } // namespace
