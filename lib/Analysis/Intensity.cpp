@@ -56,6 +56,8 @@ void addArithmetic(Intensity &intensity, te::ComputeOp op) {
     intensity.operations += countPoints(op, axes.at(scalar.getResult(0)));
 }
 
+bool isLocal(Value buffer) { return buffer.getDefiningOp<plan::LocalOp>() != nullptr; }
+
 void addReads(Intensity &intensity, ArrayRef<te::ReadOp> reads) {
   DenseMap<Value, int64_t> counts;
   for (te::ReadOp read : reads)
@@ -64,14 +66,16 @@ void addReads(Intensity &intensity, ArrayRef<te::ReadOp> reads) {
     auto type = cast<ShapedType>(source.getType());
     int64_t elements = std::min(count, type.getNumElements());
     intensity.elements += elements;
-    intensity.readBytes += elements * plan::getElementBytes(type.getElementType());
+    (isLocal(source) ? intensity.localBytes : intensity.readBytes) +=
+        elements * plan::getElementBytes(type.getElementType());
   }
 }
 
-void addWrite(Intensity &intensity, Value tensor) {
+void addWrite(Intensity &intensity, Value tensor, Value destination) {
   auto type = cast<ShapedType>(tensor.getType());
   intensity.elements += type.getNumElements();
-  intensity.writtenBytes += type.getNumElements() * plan::getElementBytes(type.getElementType());
+  (isLocal(destination) ? intensity.localBytes : intensity.writtenBytes) +=
+      type.getNumElements() * plan::getElementBytes(type.getElementType());
 }
 
 } // namespace
@@ -90,7 +94,7 @@ Intensity::Intensity(te::ComputeOp op) {
   addArithmetic(*this, op);
   addReads(*this, llvm::to_vector(op.getReads()));
   for (Value result : op.getResults())
-    addWrite(*this, result);
+    addWrite(*this, result, result);
 }
 
 Intensity::Intensity(plan::StageOp stage) {
@@ -98,7 +102,7 @@ Intensity::Intensity(plan::StageOp stage) {
     addArithmetic(*this, op);
   addReads(*this, stage.getLoads());
   for (plan::StoreOp store : stage.getStores())
-    addWrite(*this, store.getValue());
+    addWrite(*this, store.getValue(), store.getBuffer());
 }
 
 double Intensity::getOperationsPerElement() const {

@@ -3,6 +3,7 @@
 #include "Launches.h"
 #include "Report.h"
 #include "mlir/Pass/Pass.h"
+#include "weft/Analysis/Spread.h"
 #include "weft/Driver/Pipeline.h"
 #include "weft/Lowering/LowerToTE.h"
 #include "llvm/ADT/StringExtras.h"
@@ -134,10 +135,11 @@ private:
   VariantReport summarize(plan::ProgramOp program, ArrayRef<Kernel> kernels,
                           ArrayRef<bundle::WeightId> weights, const Target &target) {
     VariantReport summary{.target = target.name.str(),
-                          .kernels = std::ssize(kernels),
                           .workspaceBytes = static_cast<int64_t>(*program.getWorkspaceBytes())};
     for (auto [op, source, compiled] : kernels) {
+      summary.kernels += countLaunches(op);
       summary.spillBytes += compiled->spillBytes;
+      llvm::append_range(summary.stages, llvm::map_range(op.getStages(), summarizeStage));
       if (!compiled->warnings.empty())
         report.warnings.push_back((op.getSymName() + ": " + compiled->warnings).str());
     }

@@ -8,10 +8,13 @@
 #include "mlir/IR/AsmState.h"
 #include "weft/Analysis/Intensity.h"
 #include "weft/Analysis/Reuse.h"
+#include "weft/Analysis/Spread.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
+
+#include <map>
 
 using namespace mlir;
 namespace json = llvm::json;
@@ -53,6 +56,8 @@ public:
       for (Value buffer : kernel.op.getBuffers())
         bufferIds.try_emplace(buffer, bufferIds.size());
     }
+    for (auto local : plan::ProgramOp(variant.program).getOps<plan::LocalOp>())
+      bufferIds.try_emplace(local, bufferIds.size());
   }
 
   json::Object describe(StringRef title) {
@@ -78,9 +83,32 @@ public:
   }
 
 private:
+  using Readings = SmallVector<std::pair<unsigned, Reading>>;
+
   SmallVector<unsigned> getStageIds(plan::KernelOp kernel) const {
     return llvm::map_to_vector(kernel.getStages(),
                                [&](plan::StageOp stage) { return stageIds.at(stage); });
+  }
+
+  /// The stages that hold one of `buffer`'s users of the given kinds, in order.
+  template <typename... Ops>
+  SmallVector<unsigned> findUsers(Value buffer) const {
+    SmallVector<unsigned> ids;
+    for (Operation *user : llvm::make_filter_range(buffer.getUsers(), llvm::IsaPred<Ops...>))
+      ids.push_back(
+          stageIds.at(isa<plan::StageOp>(user) ? user : user->getParentOfType<plan::StageOp>()));
+    llvm::sort(ids);
+    ids.erase(llvm::unique(ids), ids.end());
+    return ids;
+  }
+
+  /// The first and last of the stages that take turns with stage `id`: itself, or its wavefront.
+  std::pair<unsigned, unsigned> getSpan(unsigned id) const {
+    auto stage = cast<plan::StageOp>(graph.getNodes()[id]);
+    if (!stage.getRecurrent())
+      return {id, id};
+    plan::Wavefront wavefront(stage);
+    return {stageIds.at(wavefront.stages.front()), stageIds.at(wavefront.stages.back())};
   }
 
   unsigned addSource(const std::string &code) {
@@ -101,39 +129,46 @@ private:
         position == 0 ? "The first launch."
                       : explainLaunch(op, variant.kernels[position - 1].op, earlier[position - 1],
                                       variant.target, variant.options.fusion);
-    return json::Object{{"name", op.getSymName()},
-                        {"why", why},
-                        {"after", json::Array(after)},
-                        {"stages", json::Array(getStageIds(op))},
-                        {"blocks", op.getBlocks()},
-                        {"threads", op.getThreads()},
-                        {"cluster", op.getCluster()},
-                        {"cooperative", op.isCooperative()},
-                        {"sharedBytes", op.getSharedBytes()},
-                        {"registers", compiled->registers},
-                        {"spillBytes", compiled->spillBytes},
-                        {"source", addSource(source.code)}};
+    return json::Object{
+        {"name", op.getSymName()},           {"why", why},
+        {"after", json::Array(after)},       {"stages", json::Array(getStageIds(op))},
+        {"launches", countLaunches(op)},     {"blocks", op.getBlocks()},
+        {"threads", op.getThreads()},        {"cluster", op.getCluster()},
+        {"cooperative", op.isCooperative()}, {"sharedBytes", op.getSharedBytes()},
+        {"registers", compiled->registers},  {"spillBytes", compiled->spillBytes},
+        {"source", addSource(source.code)}};
   }
 
-  /// The first sentence is the strongest reason: the latest producer that it could not have joined.
-  json::Array explainStage(plan::StageOp stage, ArrayRef<Value> reads) const {
-    llvm::MapVector<unsigned, Reading> readings;
-    for (unsigned producer : llvm::reverse(graph.getProducers(stageIds.at(stage))))
-      readings[producer] = Reading::Pointwise;
-    for (Value buffer : reads)
-      if (std::optional<unsigned> producer = graph.getValues().find(buffer)->second.producer)
-        readings[*producer] = std::max(readings[*producer], classifyReading(stage, buffer));
-    auto sorted = readings.takeVector();
+  /// How `stage` reads each stage that it needs. The first is the strongest reason for it to start:
+  /// the latest producer that it could not have joined.
+  Readings findProducers(plan::StageOp stage, ArrayRef<Value> reads) const {
+    auto [first, last] = getSpan(stageIds.at(stage));
+    std::map<unsigned, Reading, std::greater<>> readings;
+    for (Value buffer : reads) {
+      for (unsigned writer : findUsers<plan::StoreOp>(buffer)) {
+        // A stage that runs later can only be filling in another part of the buffer.
+        if (writer <= last)
+          readings[writer] =
+              std::max(readings[writer],
+                       writer < first ? classifyReading(stage, buffer) : Reading::Recurred);
+      }
+    }
+    Readings sorted(readings.begin(), readings.end());
     std::stable_partition(sorted.begin(), sorted.end(),
                           [](auto entry) { return entry.second != Reading::Pointwise; });
+    return sorted;
+  }
 
+  json::Array explainStage(plan::StageOp stage, const Readings &producers) const {
     json::Array why;
-    if (sorted.empty())
+    if (producers.empty())
       why.push_back("Reads no other stage.");
     else if (variant.options.fusion < Fusion::Vertical)
       why.push_back("Vertical fusion is off.");
-    for (auto [producer, reading] : sorted)
-      why.push_back(explainReading(reading, "stage " + Twine(producer)));
+    for (auto [producer, reading] : producers)
+      why.push_back(explainReading(reading, producer == stageIds.at(stage)
+                                                ? "itself"
+                                                : "stage " + std::to_string(producer)));
     return why;
   }
 
@@ -142,25 +177,30 @@ private:
     for (te::ReadOp load : stage.getLoads())
       reads.insert(load.getSource());
     auto getId = [&](Value buffer) { return bufferIds.lookup(buffer); };
-    json::Array writes;
+    SetVector<Value> writes;
     for (plan::StoreOp store : stage.getStores())
-      writes.push_back(getId(store.getBuffer()));
+      writes.insert(store.getBuffer());
 
-    Attribute schedule = stage.getScheduleAttr();
+    Readings producers = findProducers(stage, reads.getArrayRef());
+    const StageReport &summary = variant.summary.stages[stageIds.at(stage)];
     Intensity intensity(stage);
     json::Object object{
-        {"kind", schedule.getAbstractAttribute().getName().split('.').second},
+        {"kind", summary.kind},
         {"domain", json::Array(stage.getDomain())},
-        {"schedule", llvm::formatv("{0}", schedule)},
-        {"nodes", json::Array(llvm::map_range(getNodeNames(stage.getLoc()), quote))},
-        {"why", explainStage(stage, reads.getArrayRef())},
+        {"schedule", llvm::formatv("{0}", stage.getScheduleAttr())},
+        {"tiles", summary.tiles},
+        {"blocks", summary.blocks},
+        {"nodes", json::Array(llvm::map_range(summary.nodes, quote))},
+        {"producers", json::Array(llvm::make_first_range(producers))},
+        {"why", explainStage(stage, producers)},
         {"join", stringifyJoin(stage.getJoin())},
         {"wait", explainJoin(stage)},
         {"reads", json::Array(llvm::map_range(reads, getId))},
-        {"writes", std::move(writes)},
+        {"writes", json::Array(llvm::map_range(writes, getId))},
         {"operations", intensity.operations},
         {"readBytes", intensity.readBytes},
         {"writtenBytes", intensity.writtenBytes},
+        {"localBytes", intensity.localBytes},
         {"intensity", intensity.getOperationsPerElement()},
         {"computeIntensive", intensity.isComputeIntensive()},
         {"reliesOnMany", intensity.reliesOnMany},
@@ -168,6 +208,12 @@ private:
     if (stage.getPlacement()) {
       object["placement"] = llvm::formatv("{0}", Attribute(stage.getPlacementAttr()));
       object["source"] = addSource(printFunction(stage));
+    }
+    if (stage.getRecurrent()) {
+      plan::Wavefront wavefront(stage);
+      auto [first, last] = getSpan(stageIds.at(stage));
+      object["wavefront"] = json::Object{
+          {"span", {first, last}}, {"blocks", wavefront.blocks}, {"ticks", wavefront.ticks}};
     }
     return object;
   }
@@ -192,25 +238,27 @@ private:
         {"strides", json::Array(type.getStridesAndOffset().first)},
         {"bytes", plan::getBufferBytes(type)}};
 
-    Reuse reuse = graph.getValues().lookup(buffer);
+    // A stage itself uses only the scratch of a split sum, which it writes.
+    object["writers"] = json::Array(findUsers<plan::StoreOp, plan::StageOp>(buffer));
+    json::Array waves;
+    for (ArrayRef<unsigned> wave : graph.getValues().lookup(buffer).waves)
+      waves.push_back(json::Array(wave));
+    object["waves"] = std::move(waves);
+    if (auto users = findUsers<te::ReadOp, plan::StoreOp, plan::StageOp>(buffer); !users.empty())
+      object["live"] = {getSpan(users.front()).first, getSpan(users.back()).second};
+
+    if (auto local = buffer.getDefiningOp<plan::LocalOp>())
+      object["sharedOffset"] = local.getOffsetBytes();
     if (auto temporary = buffer.getDefiningOp<plan::TemporaryOp>()) {
       object["offset"] = *temporary.getOffsetBytes();
-      // What no stage stores to is the scratch of a split sum, or a set of counters.
       if (temporary.getZeroed()) {
         object["role"] = "counters";
         object["name"] = "";
-        reuse.last = graph.getNodes().size() - 1;
-      } else if (!reuse.producer) {
+        object["live"] = {0, graph.getNodes().size() - 1};
+      } else if (findUsers<plan::StoreOp>(buffer).empty()) {
         object["role"] = "partials";
-        reuse.producer = reuse.first = reuse.last = stageIds.at(*buffer.user_begin());
       }
     }
-    object["writer"] = reuse.producer;
-    json::Array waves;
-    for (ArrayRef<unsigned> wave : reuse.waves)
-      waves.push_back(json::Array(wave));
-    object["waves"] = std::move(waves);
-    object["live"] = {reuse.first, reuse.last};
     return object;
   }
 
@@ -227,6 +275,21 @@ private:
 };
 
 } // namespace
+
+StageReport summarizeStage(plan::StageOp stage) {
+  Spread spread(stage);
+  SmallVector<StringRef> nodes = getNodeNames(stage.getLoc());
+  StageReport report{
+      .kernel = cast<plan::KernelOp>(stage->getParentOp()).getSymName().str(),
+      .kind = stage.getScheduleAttr().getAbstractAttribute().getName().split('.').second.str(),
+      .nodes = {nodes.begin(), nodes.end()},
+      .operations = Intensity(stage).operations,
+      .tiles = spread.tiles,
+      .blocks = spread.blocks};
+  if (stage.getRecurrent())
+    report.wavefrontBlocks = plan::Wavefront(stage).blocks;
+  return report;
+}
 
 std::string drawReport(const CompiledVariant &variant, StringRef title) {
   std::string data = llvm::formatv("{0}", json::Value(Describer(variant).describe(title)));

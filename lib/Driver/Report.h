@@ -1,4 +1,4 @@
-// The page that `weft compile --report FILE.html` writes. See docs/report.md.
+// What `weft compile --report` says of a plan. See docs/report.md.
 #pragma once
 
 #include "Launches.h"
@@ -15,6 +15,8 @@ struct CompiledVariant {
   const Target &target;
   const CompileOptions &options;
 };
+
+StageReport summarizeStage(plan::StageOp stage);
 
 /// One HTML file that needs no other.
 std::string drawReport(const CompiledVariant &variant, llvm::StringRef title);

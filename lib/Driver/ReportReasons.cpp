@@ -35,7 +35,8 @@ Reading classifyLoad(plan::StageOp stage, te::ReadOp load) {
   if (!load.getSymbols().empty())
     return Reading::Gathered;
   if (isReduced(stage, load)) {
-    bool tiled = isa<plan::ContractionAttr, plan::AttentionAttr>(stage.getScheduleAttr());
+    bool tiled =
+        isa<plan::ContractionAttr, plan::MatVecAttr, plan::AttentionAttr>(stage.getScheduleAttr());
     return tiled && op.isReduction() ? Reading::Multiplied : Reading::Reduced;
   }
   if (!load.getGuard().empty())
@@ -79,6 +80,8 @@ std::string explainReading(Reading reading, const Twine &source) {
     return say("Multiplies by ", ": a tile needs the whole summed axis.");
   case Reading::Gathered:
     return say("Gathers from ", ", at indices known only at run time.");
+  case Reading::Recurred:
+    return say("Reads ", ", as stored in earlier ticks.");
   }
   llvm_unreachable("unknown reading");
 }
@@ -101,7 +104,8 @@ std::string explainJoin(plan::StageOp stage) {
   case plan::Join::Grid:
     return "Every block waits for all the stages before.";
   case plan::Join::Tick:
-    return "It runs beside the stage before, in one wavefront, and waits at each tick.";
+    return llvm::formatv("It runs beside the stage before, in one wavefront, from tick {0} on.",
+                         stage.getPlacement()->getSkew());
   }
   llvm_unreachable("unknown join");
 }
@@ -111,6 +115,10 @@ std::string explainLaunch(plan::KernelOp kernel, plan::KernelOp before, bool dep
   std::string text = llvm::formatv(dependent ? "Needs the results of {0}."
                                              : "Independent of {0}, and may run beside it.",
                                    before.getSymName());
+  if (kernel.getRelaunched())
+    text += " It is launched once for each tick of its wavefront, and so holds nothing else.";
+  else if (before.getRelaunched())
+    text += " That is launched once for each tick, and so holds nothing else.";
   if (fusion == Fusion::None || (dependent && fusion <= Fusion::Vertical))
     return text + " This --fusion level keeps them apart.";
   if (dependent && !target.allowsWaits)

@@ -10,7 +10,17 @@
 namespace weft {
 
 /// How a stage reads a buffer that another wrote. The later, the more it stands in fusion's way.
-enum class Reading { Pointwise, Part, Guarded, Broadcast, Several, Reduced, Multiplied, Gathered };
+enum class Reading {
+  Pointwise,
+  Part,
+  Guarded,
+  Broadcast,
+  Several,
+  Reduced,
+  Multiplied,
+  Gathered,
+  Recurred
+};
 
 Reading classifyReading(plan::StageOp stage, mlir::Value buffer);
 

@@ -45,8 +45,21 @@ json::Object getCounts(const VariantReport &variant) {
                       {"workspace_bytes", variant.workspaceBytes}};
 }
 
+json::Object describeStage(const StageReport &stage) {
+  json::Object object{{"kernel", stage.kernel},
+                      {"kind", stage.kind},
+                      {"nodes", toArray(stage.nodes, quoteJson)},
+                      {"operations", stage.operations},
+                      {"tiles", stage.tiles},
+                      {"blocks", stage.blocks}};
+  if (stage.wavefrontBlocks)
+    object["wavefront_blocks"] = *stage.wavefrontBlocks;
+  return object;
+}
+
 std::string formatReport(const CompileReport &report) {
   json::Object object = getCounts(report.variants.front());
+  object["stages"] = toArray(report.variants.front().stages, describeStage);
   object["variants"] = toArray(report.variants, getCounts);
   return formatJson(std::move(object));
 }

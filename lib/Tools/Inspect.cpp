@@ -156,8 +156,10 @@ json::Object describeBundle(const weft_bundle_info &bundle) {
       {"variants", toArray(ArrayRef(bundle.variants, bundle.variant_count), describeVariant)}};
 }
 
-std::string nameLaunch(const weft_launch_info &launch) {
+std::string nameLaunch(const weft_launch_info &launch, size_t times) {
   std::string name = launch.name;
+  if (times > 1)
+    name += formatv(", launched {0} times", times);
   if (launch.cooperative)
     name += ", cooperative";
   if (launch.cluster > 1)
@@ -177,9 +179,16 @@ void printVariant(const weft_bundle_info &bundle, const weft_variant_info &varia
 
   constexpr const char *kRow = "  {0,8} {1,8} {2,8} {3,10} {4,6}  {5}\n";
   outs() << formatv(kRow, "blocks", "threads", "shared", "registers", "spill", "kernel");
-  for (const weft_launch_info *launch : ArrayRef(variant.launches, variant.launch_count))
-    outs() << formatv(kRow, launch->blocks, launch->threads, launch->shared_bytes,
-                      launch->registers, launch->spill_bytes, nameLaunch(*launch));
+  for (ArrayRef launches(variant.launches, variant.launch_count); !launches.empty();) {
+    const weft_launch_info &launch = *launches.front();
+    auto isRepeat = [&](const weft_launch_info *next) {
+      return StringRef(next->name) == launch.name;
+    };
+    size_t times = launches.take_while(isRepeat).size();
+    outs() << formatv(kRow, launch.blocks, launch.threads, launch.shared_bytes, launch.registers,
+                      launch.spill_bytes, nameLaunch(launch, times));
+    launches = launches.drop_front(times);
+  }
 }
 
 void printBundle(StringRef path, const weft_bundle_info &bundle) {

@@ -13,13 +13,16 @@ from functools import cache
 from pathlib import Path
 
 from limits import (
+    LARGE_STAGE_OPERATIONS,
     MAX_ARITHMETIC_GROWTH,
     MAX_CONFLICT_SHARE,
     MAX_ERROR,
     MB,
+    MIN_LARGE_STAGE_BLOCKS,
     MIN_TENSOR_CORE_SHARE,
     MODELS,
     PRETRAINED,
+    Budget,
 )
 from measure import DEVICES, CommandError, Job, Result, measure
 
@@ -29,7 +32,7 @@ LEVELS = ["none", "horizontal", "vertical", "merge", "reuse"]
 JOB_COLUMNS = {"model": 21, "target": 16, "type": 5, "fusion": 10}
 COUNT_COLUMNS = {"kernels": 10, "steps": 11, "error": 9}
 CHECK_COLUMNS = COUNT_COLUMNS | {
-    **{"arithmetic": 12, "tensor": 8, "spills": 8, "conflicts": 11},
+    **{"arithmetic": 12, "spread": 16, "tensor": 8, "spills": 8, "conflicts": 11},
     **{"emulator s": 12, "compile s": 11, "compile MB": 13},
 }
 ABLATION_COLUMNS = COUNT_COLUMNS | {"read MB": 12, "written MB": 12, "GFLOP": 9}
@@ -51,23 +54,43 @@ def check_outputs(job: Job, result: Result) -> tuple[Cells, Limits]:
     }
 
 
-def check_counts(job: Job, result: Result) -> tuple[Cells, Limits]:
+def get_budget(job: Job) -> Budget | None:
     model = MODELS[job.folder.name]
-    kernels, steps = result.most("launches"), result.most("global_steps")
     is_budgeted = (job.fusion, job.target, job.precision) == ("reuse", "sm_90", model.precisions[0])
-    if not (model.budget and is_budgeted):
+    return model.budget if is_budgeted else None
+
+
+def check_counts(job: Job, result: Result) -> tuple[Cells, Limits]:
+    kernels, steps = result.most("launches"), result.most("global_steps")
+    if not (budget := get_budget(job)):
         return {"kernels": str(kernels), "steps": str(steps)}, {}
     growth = result.runs[0].flops / measure_once(replace(job, fusion="none"), 1).runs[0].flops
     cells = {
-        "kernels": beside(kernels, model.budget.kernels),
-        "steps": beside(steps, model.budget.global_steps),
+        "kernels": beside(kernels, budget.kernels),
+        "steps": beside(steps, budget.global_steps),
         "arithmetic": f"{growth:.2f}x",
     }
     return cells, {
-        f"it has over {model.budget.kernels} kernels": kernels <= model.budget.kernels,
-        f"it takes over {model.budget.global_steps} steps": steps <= model.budget.global_steps,
+        f"it has over {budget.kernels} kernels": kernels <= budget.kernels,
+        f"it takes over {budget.global_steps} steps": steps <= budget.global_steps,
         f"fusion multiplies its arithmetic by {growth:.2f}": growth <= MAX_ARITHMETIC_GROWTH,
     }
+
+
+def check_spread(job: Job, result: Result) -> tuple[Cells, Limits]:
+    large = [stage for stage in result.stages if stage.operations > LARGE_STAGE_OPERATIONS]
+    if not large:
+        return {}, {}
+    worst = min(large, key=lambda stage: (stage.busy_blocks, stage.blocks))
+    cell = f"{worst.blocks} of {worst.busy_blocks}" if worst.wavefront_blocks else f"{worst.blocks}"
+    if not get_budget(job):
+        return {"spread": cell}, {}
+    narrow = sum(stage.busy_blocks < MIN_LARGE_STAGE_BLOCKS for stage in large)
+    complaint = (
+        f"{narrow} large stages have under {MIN_LARGE_STAGE_BLOCKS} blocks: one of "
+        f"{worst.operations / 1e6:.0f} MFLOP, at {worst.nodes[-1:]}, has {cell}"
+    )
+    return {"spread": beside(cell, MIN_LARGE_STAGE_BLOCKS)}, {complaint: narrow == 0}
 
 
 def check_kernels(job: Job, result: Result) -> tuple[Cells, Limits]:
@@ -114,7 +137,7 @@ def check(job: Job, seeds: int) -> tuple[Cells, list[str]]:
     complaints = []
     try:
         result = measure_once(job, seeds)
-        for part in (check_outputs, check_counts, check_kernels, check_usage):
+        for part in (check_outputs, check_counts, check_spread, check_kernels, check_usage):
             more, limits = part(job, result)
             cells |= more
             complaints += [complaint for complaint, holds in limits.items() if not holds]

@@ -7,6 +7,9 @@ MAX_ERROR = {"f16": 1e-2, "f32": 1e-4}
 MIN_TENSOR_CORE_SHARE = 0.96
 MAX_CONFLICT_SHARE = 0.05
 MAX_ARITHMETIC_GROWTH = 1.25
+# Within a budget, a stage of more operations than this takes at least so many blocks.
+LARGE_STAGE_OPERATIONS = 50 * 10**6
+MIN_LARGE_STAGE_BLOCKS = 32
 
 
 @dataclass(frozen=True)

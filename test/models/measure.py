@@ -69,9 +69,26 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Stage:
+    kernel: str
+    kind: str
+    nodes: list[str]
+    operations: int
+    tiles: int
+    blocks: int
+    wavefront_blocks: int | None = None
+
+    @property
+    def busy_blocks(self) -> int:
+        """A recurrent stage is one part of a wavefront, all of which runs at once."""
+        return self.wavefront_blocks or self.blocks
+
+
+@dataclass(frozen=True)
 class Result:
     compiler: Usage
     spill_bytes: int
+    stages: list[Stage]
     runs: list[Run]
 
     @property
@@ -117,4 +134,6 @@ def measure(job: Job, seeds: int) -> Result:
         runs = [
             run_bundle(job, bundle, seed=seed, times=2 if seed == 1 else 1) for seed in range(seeds)
         ]
-        return Result(compiler, json.loads(report.read_text())["spill_bytes"], runs)
+        counts = json.loads(report.read_text())
+        stages = [Stage(**stage) for stage in counts["stages"]]
+        return Result(compiler, counts["spill_bytes"], stages, runs)

@@ -26,6 +26,8 @@ struct Intensity {
   int64_t operations = 0;
   /// What is read is an upper bound; see `countElementsRead`.
   int64_t elements = 0, readBytes = 0, writtenBytes = 0;
+  /// What is read from or written to shared memory, and so is in neither of those.
+  int64_t localBytes = 0;
 };
 
 /// How many distinct elements `read` can take. It is exact for broadcasts, slices and shuffles, and

@@ -21,12 +21,26 @@ llvm::Expected<ImportedModel> lowerForReference(const OnnxModel &model, mlir::ML
 llvm::Expected<std::string> emit(Level level, const OnnxModel &model, mlir::MLIRContext &context,
                                  const CompileOptions &options);
 
+struct StageReport {
+  std::string kernel;
+  /// Its schedule's name.
+  std::string kind;
+  std::vector<std::string> nodes;
+  /// See `Intensity` and `Spread`.
+  int64_t operations = 0, tiles = 0, blocks = 0;
+  /// For a recurrent stage, the blocks of all the stages that run beside it, and its own.
+  std::optional<int64_t> wavefrontBlocks;
+};
+
 /// What one target and variant came to.
 struct VariantReport {
   std::string target;
   /// The symbolic sizes that the inputs have in it.
   std::vector<std::pair<std::string, int64_t>> dims;
-  int64_t kernels = 0, spillBytes = 0, weightBytes = 0, workspaceBytes = 0;
+  /// A kernel counts each time that it is launched.
+  int64_t kernels = 0;
+  int64_t spillBytes = 0, weightBytes = 0, workspaceBytes = 0;
+  std::vector<StageReport> stages;
 };
 
 struct CompileReport {

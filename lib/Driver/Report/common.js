@@ -62,6 +62,7 @@ const kJoinNames = {
   team: "Team barrier",
   slab: "Tile counter",
   grid: "Grid barrier",
+  tick: "Wavefront",
 };
 
 /** Makes `element` one of those that show `item`, which `setClass` then reaches. */

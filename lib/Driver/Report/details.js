@@ -16,16 +16,21 @@ function describeAttribute(text) {
 
 const kAxisNames = {
   contraction: ["batch", "M", "N", "K"],
+  matvec: ["batch", "M", "N", "K"],
+  window: ["lines", "positions", "channels", "window"],
+  cell: ["steps", "rows", "units", "reduced"],
   attention: ["batch", "queries", "keys", "depth"],
   rows: ["rows", "columns"],
   points: ["points", "reduced"],
 };
 
 function describeWork(some) {
+  const localBytes = sum(some, (stage) => stage.localBytes);
   return [
     ["Arithmetic", formatOperations(sum(some, getOperations))],
     ["Reads", formatBytes(sum(some, (stage) => stage.readBytes))],
     ["Writes", formatBytes(sum(some, (stage) => stage.writtenBytes))],
+    ["Kept on chip", localBytes > 0 && formatBytes(localBytes)],
   ];
 }
 
@@ -34,9 +39,20 @@ function describeLaunch(kernel) {
     ["Grid", `${formatCount(kernel.blocks, "block")} of ${kernel.threads} threads`],
     ["Clusters", kernel.cluster > 1 && `${kernel.cluster} blocks each`],
     ["Launch", kernel.cooperative && "cooperative: its blocks wait for each other"],
+    ["Launches", kernel.launches > 1 && `${formatNumber(kernel.launches)}, one for each tick`],
     ["Shared memory", `${formatBytes(kernel.sharedBytes)} a block`],
     ["Registers", `${kernel.registers} a thread`],
     ["Spills", kernel.spillBytes > 0 && h("span.alarm", {}, formatBytes(kernel.spillBytes))],
+  ]);
+}
+
+function describeSpread({ tiles, blocks, wavefront }) {
+  return facts([
+    ["Spread", `${formatCount(tiles, "tile")} on ${formatCount(blocks, "block")}`],
+    ["Wavefront", wavefront && [
+      separate([...new Set(wavefront.span)].map(stageLink), " to "),
+      `: ${formatCount(wavefront.blocks, "block")}, ${formatCount(wavefront.ticks, "tick")}`,
+    ]],
   ]);
 }
 
@@ -58,7 +74,8 @@ function summarizeStage(stage) {
 
 function describeStage(stage) {
   const { kernel } = stage;
-  const axes = stage.domain.map((extent, axis) => `${kAxisNames[stage.kind][axis]} ${extent}`);
+  const names = kAxisNames[stage.kind] ?? [];
+  const axes = stage.domain.map((extent, axis) => `${names[axis] ?? ""} ${extent}`);
   const bound = stage.computeIntensive ? "compute" : "memory";
   const join = stage.wait ? [h("b", {}, kJoinNames[stage.join]), ". ", stage.wait]
                           : [h("b", {}, "Launch"), ". ", kernel.why];
@@ -71,7 +88,7 @@ function describeStage(stage) {
       ["Intensity", `${stage.intensity.toFixed(1)} op an element: ${bound}-intensive`],
       ["Dependence", stage.reliesOnMany ? "one element on many" : "one element on one"],
     ])),
-    section("Schedule", describeAttribute(stage.schedule)),
+    section("Schedule", describeAttribute(stage.schedule), describeSpread(stage)),
     stage.placement && section("Placement", describeAttribute(stage.placement)),
     section("Its kernel", describeLaunch(kernel)),
     section("Reads", stage.reads.map(summarizeBuffer)),
@@ -114,10 +131,11 @@ function describeBuffer(buffer) {
       ["Strides", buffer.strides.join(", ")],
       ["Size", formatCount(buffer.bytes, "byte")],
       ["Offset", "offset" in buffer && formatNumber(buffer.offset)],
+      ["Shared offset", "sharedOffset" in buffer && formatNumber(buffer.sharedOffset)],
     ])),
     section("Use", facts([
-      ["Live", "offset" in buffer && life],
-      ["Written by", buffer.writer !== null && stageLink(buffer.writer)],
+      ["Live", ("offset" in buffer || "sharedOffset" in buffer) && life],
+      ["Written by", buffer.writers.length > 0 && separate(buffer.writers.map(stageLink), ", ")],
       ["Read by", waves.length > 0 && separate(waves, "; then ")],
       ["Reuse", reuse.filter(Boolean).join(" and ")],
     ])),

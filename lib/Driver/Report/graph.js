@@ -5,13 +5,18 @@
 const inputs = buffers.filter((buffer) => buffer.role === "input");
 const outputs = buffers.filter((buffer) => buffer.role === "output");
 
-/** Pairs of stages or ports, from the one that writes to the one that reads. */
-const edges = buffers.flatMap((buffer) => {
-  const from = buffer.role === "input" ? buffer : stages[buffer.writer];
-  const readers = buffer.waves.flat().map((id) => stages[id]);
-  if (buffer.role === "output") readers.push(buffer);
-  return from ? readers.map((to) => [from, to]) : [];
-});
+/**
+ * Pairs of stages or ports of which one reads the other, the upper one first. An edge goes `back`
+ * if that is the reader, as only in a recurrence it can be.
+ */
+const edges = [
+  ...inputs.flatMap((input) => input.waves.flat().map((id) => ({ ends: [input, stages[id]] }))),
+  ...stages.flatMap((stage) => stage.producers.map((id) => {
+    const back = id > stage.id;
+    return { ends: back ? [stage, stages[id]] : [stages[id], stage], back };
+  })),
+  ...outputs.flatMap((output) => output.writers.map((id) => ({ ends: [stages[id], output] }))),
+];
 
 function highlight(text, query) {
   const at = query ? text.toLowerCase().indexOf(query) : -1;
@@ -70,6 +75,7 @@ function drawKernel(kernel) {
       kernel.toggle,
       link(kernel, h("b", {}, kernel.name)),
       kernel.stages.length > 1 && h("span", {}, formatCount(kernel.stages.length, "stage")),
+      kernel.launches > 1 && h("span", {}, `launched ${formatNumber(kernel.launches)} times`),
       h("span.muted.clip", { title: kernel.why }, kernel.why),
       kernel.spillBytes > 0 && h("span.alarm", {}, "spills"),
       h("span.muted", {}, launch)));
@@ -105,26 +111,28 @@ function assignLanes(rows, links) {
 }
 
 function drawEdges(chosen) {
-  const kMargin = 18, kLane = 14, kWidest = 180, kFirstLine = 13, kBend = 22;
+  const kMargin = 18, kLane = 14, kWidest = 180, kFirstLine = 13, kBend = 22, kLoop = 10;
   const visible = (item) => (item.kernel?.collapsed ? item.kernel : item);
   const rows = [...new Set([...inputs, ...stages, ...outputs].map(visible))];
-  const links = edges.filter(([from, to]) => visible(from) !== visible(to));
-  const { places, lanes } = assignLanes(rows, links.map((ends) => ends.map(visible)));
+  const links = edges.filter(({ ends: [from, to] }) => visible(from) !== visible(to));
+  const { places, lanes } = assignLanes(rows, links.map(({ ends }) => ends.map(visible)));
   const pitch = Math.min(kLane, kWidest / lanes);
   const sheet = byId("graph").firstChild;
   sheet.style.setProperty("--gutter", `${2 * kMargin + pitch * (lanes - 1)}px`);
   for (const [item, place] of places)
     Object.assign(place, { x: kMargin + pitch * place.lane, y: item.row.offsetTop + kFirstLine });
 
-  const plain = new Set(), bright = new Set();
-  for (const ends of links) {
+  const paths = { "": new Set(), back: new Set(), chosen: new Set(), "back chosen": new Set() };
+  for (const { ends, back } of links) {
     const [a, b] = ends.map((end) => places.get(visible(end)));
     const touches = chosen && ends.some((end) => end === chosen || end.kernel === chosen);
-    (touches ? bright : plain).add(`M${a.x} ${a.y}V${b.y - kBend}Q${a.x} ${b.y} ${b.x} ${b.y}`);
+    paths[[back && "back", touches && "chosen"].filter(Boolean).join(" ")].add(back
+      ? `M${a.x} ${a.y}h${-kLoop}V${b.y}H${b.x}`
+      : `M${a.x} ${a.y}V${b.y - kBend}Q${a.x} ${b.y} ${b.x} ${b.y}`);
   }
   const drawing = svg("svg", { "aria-hidden": true });
-  drawing.append(svg("path", { d: [...plain].join("") }));
-  drawing.append(svg("path", { d: [...bright].join(""), class: "chosen" }));
+  for (const [name, parts] of Object.entries(paths))
+    drawing.append(svg("path", { d: [...parts].join(""), class: name }));
   for (const [item, { x, y }] of places)
     drawing.append(svg("circle", { cx: x, cy: y, r: 6, class: item.kind ?? "" }));
   sheet.querySelector("svg").replaceWith(drawing);

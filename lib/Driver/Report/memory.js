@@ -21,7 +21,7 @@ function drawTemporary(buffer) {
   const total = report.workspaceBytes;
   const block = h("a", {
     href: `#${buffer.key}`,
-    className: buffer.role === "temporary" ? stages[buffer.writer].kind : "",
+    className: buffer.role === "temporary" ? stages[buffer.writers[0]].kind : "",
     title: `${buffer.name}\n${buffer.role}, ${formatType(buffer)}, ${formatBytes(buffer.bytes)}`,
     style: `${across(...buffer.live)} bottom: ${percent(buffer.offset, total)};
             height: ${percent(buffer.bytes, total)}`,
@@ -42,7 +42,7 @@ function drawMemory() {
     h("p.muted", {},
       `A workspace of ${formatBytes(total)} holds ${formatCount(temporaries.length, "buffer")}, `,
       `${formatBytes(sum(temporaries, (buffer) => buffer.bytes))} in all. In this order, at most `,
-      `${formatBytes(getPeakBytes())} is live at once. A buffer has its writer's colour; `,
+      `${formatBytes(getPeakBytes())} is live at once. A buffer has its first writer's colour; `,
       "partial sums and counters are grey."),
     h(stages.length < 200 ? "div.plot.sparse" : "div.plot", {},
       h("div.span", { id: "span", hidden: true }), levels, ticks, temporaries.map(drawTemporary)));

@@ -6,8 +6,10 @@ function drawTotals() {
   byId("title").append(report.title);
   byId("variant").append([report.target, report.precision, ...report.sizes].join(" · "));
   const spills = sum(kernels, (kernel) => kernel.spillBytes);
+  const launches = sum(kernels, (kernel) => kernel.launches);
   const totals = [
     ["Kernels", formatNumber(kernels.length)],
+    ...(launches > kernels.length ? [["Launches", formatNumber(launches)]] : []),
     ["Stages", formatNumber(stages.length)],
     ["ONNX nodes run", formatNumber(countNodes(stages))],
     ["Arithmetic", formatOperations(sum(stages, getOperations))],

@@ -1,1 +1,1 @@
-weft_unit_test(analysis-test WeftAnalysis MLIRAsmParser)
+weft_unit_test(analysis-test WeftAnalysis MLIRParser)
