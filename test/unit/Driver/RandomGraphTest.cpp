@@ -1,11 +1,12 @@
-// Random graphs must keep their values through every pass, and on the emulator. For another batch
-// of them, give its first seed: driver-test --gtest_random_seed=1000
+// Random graphs must keep their values through every pass, and on the emulator.
 
 #include "RandomGraph.h"
+#include "Seeds.h"
 #include "dialects/Plan/Plan.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassInstrumentation.h"
+#include "weft/Analysis/Spread.h"
 #include "weft/Driver/Compiler.h"
 #include "weft/Driver/Pipeline.h"
 #include "weft/Reference/Interpreter.h"
@@ -82,17 +83,18 @@ struct Trial {
   std::vector<HostTensor> inputs, expected;
 };
 
-void forEachTrial(unsigned count, function_ref<void(Trial &)> test) {
-  unsigned first = GTEST_FLAG_GET(random_seed);
-  for (unsigned seed = first; seed < first + count; ++seed) {
-    SCOPED_TRACE("seed " + std::to_string(seed));
-    EXPECT_NO_THROW({
-      Trial trial(seed);
-      test(trial);
+void forEachTrial(unsigned usualCount, function_ref<void(Trial &)> test) {
+  const testing::TestResult &result =
+      *testing::UnitTest::GetInstance()->current_test_info()->result();
+  forEachSeed(usualCount, [&](unsigned seed) {
+    int earlierFailures = result.total_part_count();
+    auto showGraph = llvm::make_scope_exit([&] {
+      if (result.total_part_count() > earlierFailures || std::uncaught_exceptions() > 0)
+        llvm::errs() << makeRandomGraph(seed);
     });
-    if (testing::Test::HasFailure())
-      FAIL() << makeRandomGraph(seed);
-  }
+    Trial trial(seed);
+    test(trial);
+  });
 }
 
 struct CheckAfterEachPass : PassInstrumentation {
@@ -100,12 +102,16 @@ struct CheckAfterEachPass : PassInstrumentation {
 
   void runAfterPass(Pass *pass, Operation *op) override {
     lowered |= pass->getArgument() == "lower-to-te";
-    if (lowered && !pass->getArgument().empty())
+    if (!lowered || pass->getArgument().empty())
+      return;
+    // Many passes find nothing to do.
+    if (OperationFingerPrint now(op); std::exchange(checked, now) != now)
       trial.expectRight(interpret(op, trial.inputs), pass->getArgument());
   }
 
   const Trial &trial;
   bool lowered = false;
+  std::optional<OperationFingerPrint> checked;
 };
 
 TEST(RandomGraphs, KeepTheirValuesThroughEveryPass) {
@@ -116,7 +122,12 @@ TEST(RandomGraphs, KeepTheirValuesThroughEveryPass) {
     addOptimizationPasses(pm, trial.options);
     addStagingPasses(pm, trial.options);
     addSchedulingPasses(pm, trial.options, *trial.options.targets.front());
-    EXPECT_TRUE(succeeded(pm.run(*imported.module)));
+    ASSERT_TRUE(succeeded(pm.run(*imported.module)));
+    // The reports count tiles for themselves, and must agree with the planner.
+    imported.module->walk([](plan::StageOp stage) {
+      if (!stage.getPlacement())
+        EXPECT_EQ(Spread(stage).tiles, cast<plan::KernelOp>(stage->getParentOp()).getBlocks());
+    });
   });
 }
 
