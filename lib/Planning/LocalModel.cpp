@@ -9,6 +9,7 @@
 
 #include "StageQueries.h"
 #include "TeamChains.h"
+#include "weft/Analysis/Spread.h"
 #include "weft/Planning/Locals.h"
 #include "llvm/ADT/SmallPtrSet.h"
 
@@ -34,10 +35,10 @@ public:
   Model(plan::StageOp stage, const Target &target) {
     auto kernel = cast<plan::KernelOp>(stage->getParentOp());
     int64_t cluster = kernel.getCluster(), slabs = stage.getSlabs(), teams = countTeams(stage);
-    int64_t blocks = std::min(slabs, teams) * cluster;
+    auto [tiles, blocks] = Spread(stage);
     int64_t busy = std::min(blocks, target.multiprocessors);
     threads = kernel.getThreads();
-    share = std::ceil(1.0 * slabs / teams) / (1.0 * slabs * cluster);
+    share = std::ceil(std::ceil(1.0 * slabs / teams) * tiles / slabs / cluster) / tiles;
     // Rates are a multiprocessor's, which its blocks divide between them.
     double neighbours = std::min(std::ceil(1.0 * blocks / busy), 2.0);
     l2Rate = std::min(Target::kL2BytesPerCycle,

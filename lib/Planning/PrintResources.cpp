@@ -3,6 +3,7 @@
 
 #include "Schedules.h"
 #include "mlir/Pass/Pass.h"
+#include "weft/Analysis/Spread.h"
 #include "weft/Planning/Resources.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -39,8 +40,15 @@ struct PrintResourcesPass : PassWrapper<PrintResourcesPass, OperationPass<plan::
     const Target *card = findTargetFor(program, target);
     if (!card)
       return signalPassFailure();
-    for (auto kernel : program.getOps<plan::KernelOp>())
+    for (auto kernel : program.getOps<plan::KernelOp>()) {
       describe(kernel.getLoc(), "blocks", Resources::of(kernel), *card);
+      if (llvm::hasSingleElement(kernel.getStages()))
+        continue;
+      for (plan::StageOp stage : kernel.getStages()) {
+        auto [tiles, blocks] = Spread(stage);
+        emitRemark(stage.getLoc()) << tiles << " tiles on " << blocks << " blocks";
+      }
+    }
     for (auto stage : program.getOps<plan::StageOp>()) {
       // A recurrent stage has no schedule apart from its wavefront.
       if (stage.getRecurrent())

@@ -36,7 +36,10 @@ int64_t Resources::countResidentBlocks(const Target &target) const {
   int64_t each = countBlocksPerMultiprocessor(target);
   if (cluster == 1)
     return each * target.multiprocessors;
-  return std::min(each, kPairedBlocks) * target.residentClusters / kPairedBlocks * cluster;
+  // A group of multiprocessors that holds three clusters of paired blocks may hold only one of
+  // single blocks.
+  return cluster *
+         (each >= kPairedBlocks ? target.residentClusters : each * target.residentClusters / 3);
 }
 
 int64_t Resources::getMostSharedBytes(const Target &target) const {

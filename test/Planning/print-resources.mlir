@@ -88,6 +88,23 @@ plan.program {
 
 // -----
 
+plan.program {
+  %in = plan.input 0 : memref<256xf32>
+  %out = plan.output 0 : memref<256xf32>
+  // expected-remark @+1 {{80 resident, 1 to a multiprocessor}}
+  plan.kernel @k blocks 8 threads 128 shared 115728 cluster 8 {
+    plan.stage as #plan.points<threads = 128, vector = 1> on #plan.placement<join = none> {
+      %y = te.compute [d0 = 256] : tensor<256xf32> {
+        %v0 = te.read %in[d0] : memref<256xf32>
+        te.yield %v0 : f32
+      }
+      plan.store %y to %out[d0] : tensor<256xf32>, memref<256xf32>
+    }
+  }
+}
+
+// -----
+
 // A cooperative kernel's launch bounds ask for two blocks.
 plan.program {
   %in = plan.input 0 : memref<256xf32>
@@ -96,6 +113,7 @@ plan.program {
   %epochs = plan.temporary zeroed : memref<3xi32>
   // expected-remark @+1 {{at most 64 registers; 264 resident}}
   plan.kernel @k blocks 2 threads 512 shared 0 epochs %epochs : memref<3xi32> {
+    // expected-remark @+1 {{2 tiles on 2 blocks}}
     plan.stage as #plan.points<threads = 512, vector = 1> on #plan.placement<join = none, slabs = 2, by_team = true> {
       %y = te.compute [d0 = 256] : tensor<256xf32> {
         %v0 = te.read %in[d0] : memref<256xf32>
@@ -103,6 +121,7 @@ plan.program {
       }
       plan.store %y to %a[d0] : tensor<256xf32>, memref<256xf32>
     }
+    // expected-remark @+1 {{2 tiles on 2 blocks}}
     plan.stage as #plan.points<threads = 512, vector = 1> on #plan.placement<join = grid, slabs = 2, by_team = true> {
       %y = te.compute [d0 = 256] : tensor<256xf32> {
         %v0 = te.read %a[d0] : memref<256xf32>
