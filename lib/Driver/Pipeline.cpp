@@ -18,8 +18,10 @@ void addOptimizationPasses(OpPassManager &pm, const CompileOptions &options) {
   function.addPass(createSimplify());
   if (options.precision == Precision::F16)
     function.addPass(createRescaleWeights());
-  if (options.fusion >= Fusion::Vertical)
+  if (options.fusion >= Fusion::Vertical) {
     function.addPass(createInlineProducers());
+    function.addPass(createSinkIntoRecurrences());
+  }
   // Inlining settles which tensors are left to be stored, so choose their types afterwards.
   function.addPass(createNarrowContractions({.precision = options.precision}));
   // An attention's two products share a multiplier, so the operands' types must be settled.

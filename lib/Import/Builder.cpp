@@ -1,5 +1,6 @@
 #include "Builder.h"
 
+#include "dialects/TE/TE.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/BuiltinDialect.h"
@@ -125,6 +126,11 @@ Tensor Builder::unary(UnaryKind kind, Tensor x) {
   return create<graph::UnaryOp>(x.type, x.shape(), kind, x.value);
 }
 
+Tensor Builder::activate(graph::ActivationKind kind, Tensor x, float alpha, float beta) {
+  return create<graph::ActivationOp>(x.type, x.shape(), kind, x.value, APFloat(alpha),
+                                     APFloat(beta));
+}
+
 Tensor Builder::binary(BinaryKind kind, Tensor x, Tensor y) {
   return create<graph::BinaryOp>(x.type, broadcast({x.shape(), y.shape()}), kind, x.value, y.value,
                                  isUnsigned(x.type));
@@ -193,6 +199,49 @@ Tensor Builder::concat(ArrayRef<Tensor> parts, int64_t axis) {
     values.push_back(part.value);
   }
   return create<graph::ConcatOp>(first.type, shape, values, axis);
+}
+
+SmallVector<Tensor> Builder::recur(int64_t steps, ArrayRef<Tensor> initial,
+                                   function_ref<SmallVector<Tensor>(ArrayRef<Tensor>)> step) {
+  auto withSteps = [&](Tensor state) {
+    Shape shape(state.shape());
+    shape.insert(shape.begin(), steps);
+    return shape;
+  };
+  if (steps <= 1 || initial.front().count() == 0)
+    return step(llvm::map_to_vector(initial, [&](Tensor x) { return expand(x, withSteps(x)); }));
+
+  auto getValues = [](ArrayRef<Tensor> tensors) {
+    return llvm::map_to_vector(tensors, [](Tensor x) { return x.value; });
+  };
+  auto types =
+      llvm::map_to_vector(initial, [&](Tensor x) -> Type { return getType(x.type, withSteps(x)); });
+  auto op = te::RecurOp::create(builder, loc, types, getValues(initial));
+  Block &body = op.getRegion().emplaceBlock();
+  SmallVector<Tensor> states(initial);
+  for (auto [state, type] : llvm::zip_equal(states, types))
+    state.value = body.addArgument(type, loc);
+  SmallVector<Value> after = getValues(step(states));
+
+  // What depends on a state moves into the body, and the rest comes before it. A recurrence is
+  // never folded, so one of constants counts as its own input.
+  Value decider = op.getResult(0);
+  for (Operation &made :
+       llvm::make_early_inc_range(llvm::make_range(++op->getIterator(), block.end()))) {
+    if (Value input = decidingInputs.lookup(made.getResult(0)))
+      decider = input;
+    if (llvm::any_of(made.getOperands(), [&](Value v) { return v.getParentBlock() == &body; }))
+      made.moveBefore(&body, body.end());
+    else
+      made.moveBefore(op);
+  }
+  OpBuilder inside = OpBuilder::atBlockEnd(&body);
+  te::YieldOp::create(inside, loc, after);
+  for (auto [state, result] : llvm::zip_equal(states, op.getResults())) {
+    state.value = result;
+    decidingInputs[result] = decider;
+  }
+  return states;
 }
 
 //===- Folding ------------------------------------------------------------------------------===//

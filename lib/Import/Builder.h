@@ -64,6 +64,7 @@ public:
   void countIteration();
 
   Tensor unary(UnaryKind kind, Tensor x);
+  Tensor activate(graph::ActivationKind kind, Tensor x, float alpha, float beta);
   Tensor binary(BinaryKind kind, Tensor x, Tensor y);
   Tensor binary(BinaryKind kind, Tensor x, double y) { return binary(kind, x, scalar(x.type, y)); }
   Tensor compare(Predicate predicate, Tensor x, Tensor y);
@@ -83,6 +84,12 @@ public:
   Tensor expand(Tensor x, ShapeRef shape);
   Tensor slice(Tensor x, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
   Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis);
+
+  /// Gives each state after each of `steps` steps, along a new first axis. `step` makes that from
+  /// the states before each step, and must not mix steps.
+  llvm::SmallVector<Tensor>
+  recur(int64_t steps, llvm::ArrayRef<Tensor> initial,
+        llvm::function_ref<llvm::SmallVector<Tensor>(llvm::ArrayRef<Tensor>)> step);
 
   /// Whether `x` depends on no input's value.
   bool isConstant(Tensor x) const { return !decidingInputs.contains(x.value); }

@@ -151,9 +151,7 @@ static Tensors importCastLike(Node &node) { return castTo(node, node.input(1).ty
 //===- Activations --------------------------------------------------------------------------===//
 
 static Tensors activate(Node &node, ActivationKind kind, float alpha = 1, float beta = 1) {
-  Tensor x = node.input(0);
-  return {node.b.create<graph::ActivationOp>(x.type, x.shape(), kind, x.value, llvm::APFloat(alpha),
-                                             llvm::APFloat(beta))};
+  return {node.b.activate(kind, node.input(0), alpha, beta)};
 }
 
 template <ActivationKind Kind>

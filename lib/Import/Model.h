@@ -43,8 +43,9 @@ struct TensorDef {
 struct GraphDef;
 
 /// `std::monostate` stands for the kinds that no supported operator has.
-using AttributeDef = std::variant<std::monostate, int64_t, float, std::string, Shape,
-                                  std::vector<float>, TensorDef, std::shared_ptr<const GraphDef>>;
+using AttributeDef =
+    std::variant<std::monostate, int64_t, float, std::string, Shape, std::vector<float>,
+                 std::vector<std::string>, TensorDef, std::shared_ptr<const GraphDef>>;
 
 struct NodeDef {
   /// With its domain in front, unless that is the default: "com.microsoft.Gelu".

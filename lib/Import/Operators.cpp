@@ -13,8 +13,9 @@ static const Table &getTable() {
     Table rows;
     for (llvm::ArrayRef<Operator> family :
          {getConstantOperators(), getContractionOperators(), getControlOperators(),
-          getElementwiseOperators(), getIndexingOperators(), getReductionOperators(),
-          getScatterOperators(), getSequenceOperators(), getShapeOperators()})
+          getElementwiseOperators(), getIndexingOperators(), getRecurrentOperators(),
+          getReductionOperators(), getScatterOperators(), getSequenceOperators(),
+          getShapeOperators()})
       for (const Operator &row : family)
         rows[row.op].push_back(&row);
     return rows;

@@ -26,6 +26,7 @@ llvm::ArrayRef<Operator> getContractionOperators();
 llvm::ArrayRef<Operator> getControlOperators();
 llvm::ArrayRef<Operator> getElementwiseOperators();
 llvm::ArrayRef<Operator> getIndexingOperators();
+llvm::ArrayRef<Operator> getRecurrentOperators();
 llvm::ArrayRef<Operator> getReductionOperators();
 llvm::ArrayRef<Operator> getScatterOperators();
 llvm::ArrayRef<Operator> getSequenceOperators();

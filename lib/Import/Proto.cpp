@@ -215,6 +215,8 @@ AttributeDef GraphConverter::convert(const onnx::AttributeProto &proto) {
     return Shape(proto.ints().begin(), proto.ints().end());
   case onnx::AttributeProto::FLOATS:
     return std::vector<float>(proto.floats().begin(), proto.floats().end());
+  case onnx::AttributeProto::STRINGS:
+    return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
   case onnx::AttributeProto::TENSOR:
     return convertTensor(proto.t(), owner, files);
   case onnx::AttributeProto::GRAPH:

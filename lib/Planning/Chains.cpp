@@ -3,6 +3,7 @@
 
 #include "Chains.h"
 
+#include "Wavefronts.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "weft/Analysis/IndexSimplifier.h"
 #include "weft/Transforms/Bodies.h"
@@ -84,17 +85,16 @@ class ChainBuilder {
 public:
   ChainBuilder(plan::ProgramOp program, const Grid &grid, Fusion fusion)
       : grid(grid), fusion(fusion), everyBlock(grid.narrow(grid.getTeams() * grid.cluster)) {
-    for (auto stage : program.getOps<plan::StageOp>()) {
-      ownSchedules[stage] = *scheduleStage(stage, grid.target);
-      Chain &chain = chains.emplace_back(Chain{.alone = {stage, {}, ownSchedules[stage]}});
-      std::optional<Schedule> merged =
-          fusion == Fusion::None || countPointers(stage) > kMostPointersPerLink
-              ? std::nullopt
-              : scheduleStage(stage, everyBlock, {Grid::kThreads});
-      if (merged) {
-        chain.links = {{stage, {}, *merged}};
-        chain.seconds = merged->seconds;
-      }
+    auto stages = llvm::to_vector(program.getOps<plan::StageOp>());
+    for (ArrayRef<plan::StageOp> rest = stages; !rest.empty();) {
+      auto recurrent = rest.take_while([](plan::StageOp stage) { return stage.getRecurrent(); });
+      if (recurrent.empty())
+        chains.push_back(startChain(rest.front()));
+      else
+        llvm::append_range(chains, formWavefronts(recurrent, grid, fusion));
+      rest = rest.drop_front(std::max<size_t>(recurrent.size(), 1));
+    }
+    for (plan::StageOp stage : stages) {
       for (plan::StoreOp store : stage.getStores())
         writers[store.getBuffer()].push_back(stage);
       int64_t depth = 0;
@@ -111,8 +111,8 @@ public:
     options.clear();
     for (Chain &chain : waiting) {
       SmallVector<size_t> sources = findLatestSources(chain);
-      if (join != plan::Join::None && chain.links.size() == 1 && !sources.empty() &&
-          extend(sources, chain, join))
+      if (join != plan::Join::None && chain.links.size() == 1 && chain.join == plan::Join::None &&
+          !sources.empty() && extend(sources, chain, join))
         continue;
       chain.phase = sources.empty() ? 0 : chains[sources.front()].phase + 1;
       chains.push_back(std::move(chain));
@@ -125,6 +125,20 @@ public:
   std::vector<Chain> take() { return std::move(chains); }
 
 private:
+  Chain startChain(plan::StageOp stage) {
+    ownSchedules[stage] = *scheduleStage(stage, grid.target);
+    Chain chain{.alone = {stage, {}, ownSchedules[stage]}};
+    std::optional<Schedule> merged =
+        fusion == Fusion::None || countPointers(stage) > kMostPointersPerLink
+            ? std::nullopt
+            : scheduleStage(stage, everyBlock, {Grid::kThreads});
+    if (merged) {
+      chain.links = {{stage, {}, *merged}};
+      chain.seconds = merged->seconds;
+    }
+    return chain;
+  }
+
   SetVector<Operation *> findProducers(plan::StageOp stage) const {
     SetVector<Operation *> producers;
     for (te::ReadOp read : stage.getLoads())
@@ -327,6 +341,12 @@ private:
 };
 
 } // namespace
+
+bool fitOneChain(ArrayRef<plan::StageOp> stages) {
+  return std::ssize(stages) <= kMostLinks && llvm::all_of(stages, [](plan::StageOp stage) {
+           return countPointers(stage) <= kMostPointersPerLink;
+         });
+}
 
 std::vector<Chain> formChains(plan::ProgramOp program, const Grid &grid, Fusion fusion) {
   ChainBuilder builder(program, grid, fusion);

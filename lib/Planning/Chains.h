@@ -30,10 +30,13 @@ struct Link {
   Slabbing slabbing;
   /// For the stage once it is cut so.
   Schedule schedule;
+  /// In a wavefront, the tick of its first step.
+  int64_t skew = 0;
 };
 
 struct Chain {
-  /// What each link after the first waits for: `Team` or `Slab`. `None` for a stage alone.
+  /// What each link after the first waits for: `Team` or `Slab`. `None` for a stage alone. A
+  /// wavefront has `Tick`, however many links it has.
   plan::Join join = plan::Join::None;
   /// Scheduled for a merged kernel. Empty for a stage that cannot run in one.
   llvm::SmallVector<Link> links;
@@ -43,14 +46,20 @@ struct Chain {
   int64_t phase = 0;
   /// In a merged kernel, with its joins.
   double seconds = 0;
+  /// For a wavefront: its ticks for each step and in all, and whether each is a launch.
+  int64_t period = 1, ticks = 1;
+  bool isRelaunched = false;
 };
 
-/// Puts every stage of `program` in one chain, and returns the chains in order of phase. Only
-/// `Reuse` and `Auto` make chains of several stages.
+/// Puts every stage of `program` in one chain, and returns the chains in order of phase. But for
+/// wavefronts, only `Reuse` and `Auto` make chains of several stages.
 std::vector<Chain> formChains(plan::ProgramOp program, const Grid &grid, Fusion fusion);
 
 /// At least as many pointers as `stage` adds to a kernel's parameters.
 int64_t countPointers(plan::StageOp stage);
+
+/// Whether one kernel can surely take all of `stages`.
+bool fitOneChain(llvm::ArrayRef<plan::StageOp> stages);
 
 /// Re-indexes `stage` so that its slabs are consecutive parts of its first axis.
 void cutIntoSlabs(plan::StageOp stage, Slabbing slabbing);

@@ -108,13 +108,21 @@ private:
   void addPhase(const Phase &phase) {
     Phase mergeable, apart;
     Overlap together(target), separately(target);
-    size_t longest = 0, slabJoins = 0;
+    size_t slabJoins = 0;
+    int64_t ticks = 1;
+    bool mustMerge = false;
     for (const Chain *chain : phase) {
+      ticks = std::max(ticks, chain->ticks);
+      if (chain->isRelaunched) {
+        result.seconds += chain->seconds;
+        apart.push_back(chain);
+        continue;
+      }
       (chain->links.empty() ? apart : mergeable).push_back(chain);
       separately.add(chain->alone.schedule.seconds, chain->alone.schedule.tiles);
       if (!chain->links.empty())
         together.add(chain->seconds, chain->links.front().schedule.tiles);
-      longest = std::max(longest, chain->links.size());
+      mustMerge |= chain->join != plan::Join::None;
       if (chain->join == plan::Join::Slab)
         slabJoins = std::max(slabJoins, chain->links.size() - 1);
     }
@@ -125,9 +133,10 @@ private:
                      (fusion != Fusion::Auto || target.gridBarrierSeconds < target.launchSeconds);
     double merged =
         together.getSeconds() + (continues ? target.gridBarrierSeconds : target.launchSeconds);
-    bool merges = longest > 1 || (longest == 1 && (fusion != Fusion::Auto || merged < unmerged));
+    bool merges =
+        mustMerge || (!mergeable.empty() && (fusion != Fusion::Auto || merged < unmerged));
     result.seconds += merges ? merged : unmerged;
-    result.steps += 1 + slabJoins;
+    result.steps += std::max<int64_t>(ticks, 1 + slabJoins);
 
     if (merges) {
       if (!continues) {
@@ -138,7 +147,8 @@ private:
       contents.add(mergeable);
     }
     for (const Chain *chain : merges ? apart : phase)
-      result.kernels.push_back({.alone = &chain->alone});
+      result.kernels.push_back(chain->isRelaunched ? KernelPlan{.phases = {{chain}}}
+                                                   : KernelPlan{.alone = &chain->alone});
     isOpen = merges && apart.empty() && fusion >= Fusion::Merge && target.allowsWaits;
   }
 
@@ -160,7 +170,7 @@ public:
     if (plan.alone)
       return buildAlone(*plan.alone);
     const Chain &first = *plan.phases[0][0];
-    if (plan.phases.size() == 1 && plan.phases[0].size() == 1 && first.links.size() == 1)
+    if (plan.phases.size() == 1 && plan.phases[0].size() == 1 && first.join == plan::Join::None)
       return buildAlone(first.alone);
     buildMerged(plan.phases);
   }
@@ -187,7 +197,7 @@ private:
         width += getTeamsNeeded(*chain, cluster);
       teams = std::max(teams, width);
     }
-    if (phases.size() > 1 || has(plan::Join::Slab))
+    if (phases.size() > 1 || has(plan::Join::Slab) || has(plan::Join::Tick))
       teams = std::min(teams, Grid{grid.target, cluster}.getTeams());
 
     SmallVector<Location> locs;
@@ -197,6 +207,7 @@ private:
     plan::KernelOp kernel =
         start("merged", builder.getFusedLoc(locs), teams * cluster, Grid::kThreads);
     kernel.setCluster(cluster);
+    kernel.setRelaunched(chains.front()->isRelaunched);
     for (const Phase &phase : phases)
       place(phase, kernel, &phase == &phases.front() ? plan::Join::None : plan::Join::Grid);
     if (kernel.isCooperative())
@@ -209,7 +220,8 @@ private:
       return chain.links.front().slabbing.count;
     int64_t tiles = 0;
     for (const Link &link : chain.links)
-      tiles = std::max(tiles, link.schedule.tiles);
+      tiles = chain.join == plan::Join::Tick ? tiles + link.schedule.tiles
+                                             : std::max(tiles, link.schedule.tiles);
     return llvm::divideCeil(tiles, cluster);
   }
 
@@ -218,12 +230,15 @@ private:
     int64_t cluster = kernel.getCluster(), teams = kernel.getBlocks() / cluster, team = 0;
     for (const Chain *chain : phase) {
       bool byTeam = chain->join == plan::Join::Team;
+      int64_t first = byTeam ? team : team * cluster;
       for (const Link &link : chain->links) {
         cutIntoSlabs(link.stage, link.slabbing);
         add(link, kernel,
-            plan::PlacementAttr::get(builder.getContext(), join, link.slabbing.count, byTeam,
-                                     byTeam ? team : team * cluster, /*period=*/1, /*skew=*/0));
+            plan::PlacementAttr::get(builder.getContext(), join, link.slabbing.count, byTeam, first,
+                                     chain->period, link.skew));
         join = chain->join;
+        if (join == plan::Join::Tick)
+          first = (first + link.schedule.tiles) % (teams * cluster);
       }
       join = plan::Join::None;
       team = (team + getTeamsNeeded(*chain, cluster)) % teams;
@@ -239,7 +254,7 @@ private:
   }
 
   static void add(Link link, plan::KernelOp kernel, plan::PlacementAttr placement) {
-    auto &[stage, slabbing, schedule] = link;
+    auto &[stage, slabbing, schedule, skew] = link;
     stage->moveBefore(kernel.getBody(), kernel.getBody()->end());
     stage.setScheduleAttr(schedule.attribute);
     if (placement)

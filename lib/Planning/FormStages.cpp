@@ -3,8 +3,10 @@
 // A tensor gets a buffer only if it is an output or another stage reads it. Constant expressions
 // move to the top of the program unevaluated, and those that stages read become weights.
 
+#include "Cells.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "weft/Analysis/Constants.h"
+#include "weft/Analysis/IndexSimplifier.h"
 #include "weft/Analysis/Partition.h"
 #include "weft/Planning/Passes.h"
 #include "weft/Transforms/Bodies.h"
@@ -23,6 +25,34 @@ MemRefType getBufferType(Value tensor) {
   return MemRefType::get(type.getShape(), type.getElementType());
 }
 
+/// The expressions that can run once so many recurrences, one after another, have finished, and
+/// then the recurrences that can. Stacked recurrences are neighbours in one round.
+struct Round {
+  SmallVector<te::ComputeOp> computes;
+  SmallVector<te::RecurOp> recurrences;
+};
+
+SmallVector<Round> sortIntoRounds(ArrayRef<Operation *> ops) {
+  SmallVector<Round> rounds;
+  DenseMap<Operation *, size_t> roundOf;
+  for (Operation *op : ops) {
+    size_t round = 0;
+    op->walk([&](Operation *user) {
+      for (Value operand : user->getOperands())
+        if (auto found = roundOf.find(operand.getDefiningOp()); found != roundOf.end())
+          round = std::max(round, found->second +
+                                      (isa<te::RecurOp>(found->first) && !isa<te::RecurOp>(op)));
+    });
+    roundOf[op] = round;
+    rounds.resize(std::max(rounds.size(), round + 1));
+    if (auto recurrence = dyn_cast<te::RecurOp>(op))
+      rounds[round].recurrences.push_back(recurrence);
+    else
+      rounds[round].computes.push_back(cast<te::ComputeOp>(op));
+  }
+  return rounds;
+}
+
 class ProgramBuilder {
 public:
   explicit ProgramBuilder(func::FuncOp function)
@@ -32,17 +62,28 @@ public:
     copyUncomputedResults();
     Block *body = builder.createBlock(
         &plan::ProgramOp::create(builder, function.getLoc(), IntegerAttr()).getRegion());
-    declarePorts();
-
-    SmallVector<te::ComputeOp> work;
-    for (Operation &op : llvm::make_early_inc_range(function.front().without_terminator())) {
+    SmallVector<Operation *> work, known;
+    for (Operation &op : function.front().without_terminator()) {
       if (constants.contains(op.getResult(0)))
-        op.moveBefore(body, body->end());
+        known.push_back(&op);
       else if (getBufferType(op.getResult(0)).getNumElements() > 0)
-        work.push_back(cast<te::ComputeOp>(op));
+        work.push_back(&op);
     }
-    for (const StageGroup &group : partitionIntoStages(work, fuse))
-      buildStage(group);
+    SmallVector<Round> rounds = sortIntoRounds(work);
+    DenseMap<Operation *, SmallVector<Cell>> cells;
+    for (te::RecurOp recurrence : function.getOps<te::RecurOp>())
+      cells[recurrence] = unfoldIntoCells(recurrence, constants);
+
+    declarePorts();
+    for (Operation *op : known)
+      op->moveBefore(body, body->end());
+    for (const Round &round : rounds) {
+      for (const StageGroup &group : partitionIntoStages(round.computes, fuse))
+        buildStage(group);
+      for (te::RecurOp recurrence : round.recurrences)
+        buildRecurrence(cells[recurrence]);
+    }
+    function->dropAllReferences();
     function.erase();
     eraseUnusedTensors(*body);
   }
@@ -66,15 +107,25 @@ private:
           plan::OutputOp::create(builder, output.getLoc(), getBufferType(output), port));
   }
 
+  plan::StageOp startStage(ArrayRef<Location> locs, bool isRecurrent) {
+    auto stage = plan::StageOp::create(builder, builder.getFusedLoc(locs), Attribute(),
+                                       plan::PlacementAttr(), Value(), Value(), isRecurrent);
+    stage.getRegion().emplaceBlock();
+    return stage;
+  }
+
+  void declareTemporary(OpBuilder &declarations, Value tensor) {
+    if (!buffers.contains(tensor))
+      buffers[tensor].push_back(plan::TemporaryOp::create(
+          declarations, tensor.getLoc(), getBufferType(tensor), /*zeroed=*/false, IntegerAttr()));
+  }
+
   void buildStage(const StageGroup &group) {
     auto locs = llvm::map_to_vector(group.prelude, [](te::ComputeOp op) { return op.getLoc(); });
     for (const StageMember &member : group.members)
       locs.push_back(member.op->getLoc());
-    auto stage =
-        plan::StageOp::create(builder, builder.getFusedLoc(locs), Attribute(),
-                              plan::PlacementAttr(), Value(), Value(), /*recurrent=*/false);
-    OpBuilder declarations(stage), inside(stage.getContext());
-    inside.createBlock(&stage.getRegion());
+    plan::StageOp stage = startStage(locs, /*isRecurrent=*/false);
+    OpBuilder declarations(stage), inside = OpBuilder::atBlockEnd(stage.getBody());
 
     DenseMap<Value, Value> onChip;
     auto connect = [&](te::ComputeOp op, te::ComputeOp copy) {
@@ -109,11 +160,46 @@ private:
         bool readElsewhere = llvm::any_of(tensor.getUsers(), [&](Operation *user) {
           return isa<te::ReadOp>(user) && !onChip.contains(user->getParentOp()->getResult(0));
         });
-        if (readElsewhere && !buffers.contains(tensor))
-          buffers[tensor].push_back(plan::TemporaryOp::create(
-              declarations, op.getLoc(), getBufferType(tensor), /*zeroed=*/false, IntegerAttr()));
+        if (readElsewhere)
+          declareTemporary(declarations, tensor);
         for (Value buffer : buffers.lookup(tensor))
           plan::StoreOp::create(inside, op.getLoc(), onChip[tensor], buffer, indices);
+      }
+    }
+  }
+
+  /// A cell may read what a later one stores, so all their buffers come first.
+  void buildRecurrence(ArrayRef<Cell> cells) {
+    for (const Cell &cell : cells)
+      for (te::ComputeOp op : cell.ops)
+        for (OpOperand &use : op->getUses())
+          if (auto read = dyn_cast<te::ReadOp>(use.getOwner()); read && !cell.passesOnChip(read))
+            declareTemporary(builder, use.get());
+    for (const Cell &cell : cells)
+      buildCell(cell);
+  }
+
+  void buildCell(const Cell &cell) {
+    auto locs = llvm::map_to_vector(cell.ops, [](te::ComputeOp op) { return op.getLoc(); });
+    plan::StageOp stage = startStage(locs, /*isRecurrent=*/true);
+    OpBuilder declarations(stage), inside = OpBuilder::atBlockEnd(stage.getBody());
+    MLIRContext *context = stage.getContext();
+    DenseMap<Value, Value> onChip;
+    for (te::ComputeOp op : cell.ops) {
+      IndexVector point;
+      te::ComputeOp copy = cloneAsCell(inside, op, point);
+      for (te::ReadOp read : copy.getReads()) {
+        if (onChip.contains(read.getSource()) && read.getGuard().empty())
+          redirect(read, onChip[read.getSource()], getAxes(context, copy.getShape().size()));
+        else
+          read.getSourceMutable().set(getBufferToRead(declarations, read.getSource()));
+      }
+      point.truncate(op.getShape().size());
+      auto indices = getIndicesAttr(context, IndexSimplifier(copy.getShape()).simplify(point));
+      for (auto [original, tensor] : llvm::zip_equal(op.getResults(), copy.getResults())) {
+        onChip[original] = tensor;
+        for (Value buffer : buffers.lookup(original))
+          plan::StoreOp::create(inside, op.getLoc(), tensor, buffer, indices);
       }
     }
   }

@@ -3,6 +3,7 @@
 // are live in the same bytes. It trusts nothing that the planner decided, only what the plan says.
 
 #include "Schedules.h"
+#include "weft/Analysis/Recurrence.h"
 #include "weft/Analysis/Slabs.h"
 #include "weft/Analysis/StageOrder.h"
 #include "weft/Planning/Passes.h"
@@ -16,18 +17,40 @@ namespace weft {
 
 namespace {
 
-LogicalResult verifyReaders(plan::StoreOp store, const StageOrder &order) {
+/// Whether `read` takes only what `store` wrote in earlier ticks of their wavefront.
+bool followsInTicks(te::ReadOp read, plan::StoreOp store) {
+  plan::PlacementAttr reader = read->getParentOfType<plan::StageOp>().getPlacementAttr();
+  plan::PlacementAttr writer = store->getParentOfType<plan::StageOp>().getPlacementAttr();
+  std::optional<int64_t> lag = getLag(read, store);
+  return lag && reader.getSkew() + reader.getPeriod() * *lag > writer.getSkew();
+}
+
+/// What is wrong with how `reader` waits for `store`, if anything.
+std::optional<StringRef> findMissingJoin(plan::StageOp reader, plan::StoreOp store,
+                                         const StageOrder &order) {
   auto writer = cast<plan::StageOp>(store->getParentOp());
+  auto reads = llvm::filter_to_vector(
+      reader.getLoads(), [&](te::ReadOp read) { return read.getSource() == store.getBuffer(); });
+  if (reads.empty() || order.precedes(writer, reader))
+    return std::nullopt;
+  if (reader.getRecurrent() && is_contained(plan::Wavefront(reader).stages, writer)) {
+    if (llvm::all_of(reads, [&](te::ReadOp read) { return followsInTicks(read, store); }))
+      return std::nullopt;
+    return "may read a step that no earlier tick has stored";
+  }
+  if (!order.precedesInChain(writer, reader))
+    return "uses a buffer without waiting for its writer";
+  if (follows(reader, getPlacedSlabbing(reader), writer, getPlacedSlabbing(writer)))
+    return std::nullopt;
+  return "waits for one slab, and may read others";
+}
+
+LogicalResult verifyReaders(plan::StoreOp store, const StageOrder &order) {
   for (plan::StageOp reader : order.getUsers(store.getBuffer())) {
-    auto isOfStore = [&](te::ReadOp read) { return read.getSource() == store.getBuffer(); };
-    if (llvm::none_of(reader.getLoads(), isOfStore) || order.precedes(writer, reader))
+    std::optional<StringRef> fault = findMissingJoin(reader, store, order);
+    if (!fault)
       continue;
-    bool isChained = order.precedesInChain(writer, reader);
-    if (isChained && follows(reader, getPlacedSlabbing(reader), writer, getPlacedSlabbing(writer)))
-      continue;
-    InFlightDiagnostic error =
-        reader.emitOpError(isChained ? "waits for one slab, and may read others"
-                                     : "uses a buffer without waiting for its writer");
+    InFlightDiagnostic error = reader.emitOpError(*fault);
     error.attachNote(store.getLoc()) << "written here";
     return error;
   }

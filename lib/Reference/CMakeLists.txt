@@ -1,1 +1,1 @@
-weft_library(WeftReference WeftPlan)
+weft_library(WeftReference WeftAnalysis)

@@ -29,6 +29,15 @@ View::View(MemRefType type, char *base) : type(type), data(base) {
   data += offset * plan::getElementBytes(type.getElementType());
 }
 
+View View::repeat(int64_t steps) const {
+  View repeated = *this;
+  SmallVector<int64_t> shape(type.getShape());
+  shape[0] = steps;
+  repeated.type = repeated.type.clone(shape);
+  repeated.strides[0] = 0;
+  return repeated;
+}
+
 namespace {
 
 //===- Memory ---------------------------------------------------------------------------------===//
@@ -73,12 +82,23 @@ std::string describe(Operation *op) {
   return op->getName().getStringRef().str();
 }
 
+SmallVector<int64_t> narrow(ArrayRef<int64_t> whole, Step step) {
+  SmallVector<int64_t> shape(whole);
+  if (step)
+    shape[0] = 1;
+  return shape;
+}
+
 /// Puts the work of one domain on a tape, and runs it.
 class DomainRunner {
 public:
-  DomainRunner(ArrayRef<int64_t> shape, ArrayRef<int64_t> reductionExtents)
-      : indexing(tape, shape, reductionExtents), points(ShapedType::getNumElements(shape)),
-        terms(ShapedType::getNumElements(reductionExtents)), rank(shape.size()) {}
+  DomainRunner(ArrayRef<int64_t> whole, ArrayRef<int64_t> reductionExtents, Step step)
+      : shape(narrow(whole, step)), step(step), indexing(tape, shape, reductionExtents),
+        points(ShapedType::getNumElements(shape)),
+        terms(ShapedType::getNumElements(reductionExtents)) {
+    if (step)
+      indexing.shiftFirstAxis(*step);
+  }
 
   llvm::Expected<std::vector<HostTensor>> compute(te::ComputeOp op, ViewLookup getView);
   llvm::Error scatter(Operation *op, const View &source, const View &destination, Indices indices);
@@ -104,12 +124,13 @@ private:
   void emitStore(const View &destination, Address address, Register value);
 
   std::vector<Index> translate(Indices indices, ArrayRef<Index> symbols = {});
-  ArrayRef<Index> getPoint() const { return indexing.getAxes().take_front(rank); }
+  ArrayRef<Index> getPoint() const { return indexing.getAxes().take_front(shape.size()); }
 
+  SmallVector<int64_t> shape;
+  Step step;
   Tape tape;
   IndexEmitter indexing;
   int64_t points, terms;
-  size_t rank;
   DenseMap<Value, Register> registers;
 };
 
@@ -254,7 +275,9 @@ llvm::Expected<std::vector<HostTensor>> DomainRunner::compute(te::ComputeOp op,
     auto tensorType = cast<RankedTensorType>(type);
     if (llvm::Error error = checkStorable(tensorType.getElementType()))
       return error;
-    View result(results.emplace_back(tensorType));
+    View result(results.emplace_back(tensorType.clone(shape)));
+    if (step)
+      result = result.repeat(tensorType.getDimSize(0));
     emitStore(result, emitAddress(op, result, getPoint()), value);
   }
   if (llvm::Error error = tape.run(points, terms))
@@ -271,12 +294,14 @@ llvm::Error DomainRunner::scatter(Operation *op, const View &source, const View 
 
 } // namespace
 
-llvm::Expected<std::vector<HostTensor>> runCompute(te::ComputeOp op, ViewLookup getView) {
-  return DomainRunner(op.getShape(), op.getReductionExtents()).compute(op, getView);
+llvm::Expected<std::vector<HostTensor>> runCompute(te::ComputeOp op, ViewLookup getView,
+                                                   Step step) {
+  return DomainRunner(op.getShape(), op.getReductionExtents(), step).compute(op, getView);
 }
 
-llvm::Error scatter(Operation *op, const View &source, const View &destination, Indices indices) {
-  return DomainRunner(source.type.getShape(), {}).scatter(op, source, destination, indices);
+llvm::Error scatter(Operation *op, const View &source, const View &destination, Indices indices,
+                    Step step) {
+  return DomainRunner(source.type.getShape(), {}, step).scatter(op, source, destination, indices);
 }
 
 } // namespace weft::reference

@@ -13,6 +13,9 @@ struct View {
   /// A buffer with `type`'s layout that starts at `base`.
   View(mlir::MemRefType type, char *base);
 
+  /// This view of one step, as if each of `steps` steps along the first axis held the same.
+  View repeat(int64_t steps) const;
+
   mlir::ShapedType type;
   char *data;
   /// In elements.
@@ -21,10 +24,15 @@ struct View {
 
 using ViewLookup = llvm::function_ref<View(mlir::Value)>;
 
-llvm::Expected<std::vector<HostTensor>> runCompute(te::ComputeOp op, ViewLookup getView);
+/// The only position along the first axis at which to run, or none to run everywhere.
+using Step = std::optional<int64_t>;
+
+/// With a `step`, the results' first axis has one element.
+llvm::Expected<std::vector<HostTensor>> runCompute(te::ComputeOp op, ViewLookup getView,
+                                                   Step step = {});
 
 /// Copies the element of `source` at (d0, d1, ...) to `indices` of `destination`, for `op`.
 llvm::Error scatter(mlir::Operation *op, const View &source, const View &destination,
-                    Indices indices);
+                    Indices indices, Step step = {});
 
 } // namespace weft::reference

@@ -43,6 +43,8 @@ public:
   IndexEmitter(Tape &tape, llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> reductionExtents);
 
   llvm::ArrayRef<Index> getAxes() const { return axes; }
+  /// Makes the first axis start at `first`.
+  void shiftFirstAxis(int64_t first) { axes[0] = axes[0] + Index::getConstant(first); }
   Index translate(mlir::AffineExpr expr, llvm::ArrayRef<Index> symbols = {});
 
   Register emitColumn(const Index &index);

@@ -1,12 +1,13 @@
-// The order in which ops run, and the memory that they run in.
+// The order in which stages run, and the memory that they run in.
 
 #include "weft/Reference/Interpreter.h"
 
 #include "dialects/Plan/Plan.h"
-#include "lib/Reference/Compute.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "lib/Reference/TensorEvaluator.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "weft/Analysis/Recurrence.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -18,14 +19,9 @@ using llvm::formatv;
 namespace weft {
 namespace {
 
+using reference::Step;
+using reference::TensorEvaluator;
 using reference::View;
-
-/// The tensors and buffers that the reads inside `op` name, once for each read.
-SmallVector<Value> getSources(Operation *op) {
-  SmallVector<Value> sources;
-  op->walk([&](te::ReadOp read) { sources.push_back(read.getSource()); });
-  return sources;
-}
 
 Error checkInput(size_t port, ArrayRef<HostTensor> inputs, Type expected) {
   if (port >= inputs.size() || !inputs[port])
@@ -35,77 +31,6 @@ Error checkInput(size_t port, ArrayRef<HostTensor> inputs, Type expected) {
         formatv("input {0} is a {1}, not a {2}", port, Type(inputs[port].getType()), expected));
   return Error::success();
 }
-
-//===- Tensors --------------------------------------------------------------------------------===//
-
-/// Evaluates the ops that some tensors depend on, and drops each tensor after its last read.
-class TensorEvaluator {
-public:
-  explicit TensorEvaluator(reference::ViewLookup getBuffer = nullptr) : getBuffer(getBuffer) {}
-
-  void bind(Value value, const HostTensor &tensor) { tensors[value] = tensor; }
-  Expected<std::vector<HostTensor>> evaluate(ValueRange roots);
-
-private:
-  /// Counts a use of `value`, and schedules its op after those that it reads.
-  Error require(Value value);
-  Error run(Operation *op);
-
-  reference::ViewLookup getBuffer;
-  DenseMap<Value, HostTensor> tensors;
-  DenseMap<Value, int64_t> usesLeft;
-  SetVector<Operation *> schedule;
-};
-
-Error TensorEvaluator::require(Value value) {
-  ++usesLeft[value];
-  Operation *op = value.getDefiningOp();
-  if (tensors.contains(value) || schedule.contains(op) ||
-      (getBuffer && isa<MemRefType>(value.getType())))
-    return Error::success();
-  if (!op)
-    return createStringError("the tensor is not a constant: it depends on an input");
-  if (!isa<arith::ConstantOp, te::ComputeOp>(op))
-    return createStringError(formatv("the interpreter cannot evaluate {0}", op->getName()));
-  for (Value source : getSources(op))
-    if (Error error = require(source))
-      return error;
-  schedule.insert(op);
-  return Error::success();
-}
-
-Error TensorEvaluator::run(Operation *op) {
-  if (auto constant = dyn_cast<arith::ConstantOp>(op))
-    return HostTensor::fromAttribute(constant.getValue()).moveInto(tensors[constant]);
-
-  auto results = reference::runCompute(cast<te::ComputeOp>(op), [&](Value source) {
-    return isa<MemRefType>(source.getType()) ? getBuffer(source) : View(tensors.at(source));
-  });
-  if (!results)
-    return results.takeError();
-  for (auto [value, tensor] : llvm::zip_equal(op->getResults(), *results))
-    if (usesLeft.contains(value))
-      bind(value, tensor);
-  for (Value source : getSources(op))
-    if (--usesLeft[source] == 0)
-      tensors.erase(source);
-  return Error::success();
-}
-
-Expected<std::vector<HostTensor>> TensorEvaluator::evaluate(ValueRange roots) {
-  for (Value root : roots)
-    if (Error error = require(root))
-      return error;
-  for (Operation *op : schedule)
-    if (Error error = run(op))
-      return error;
-  std::vector<HostTensor> results;
-  for (Value root : roots)
-    results.push_back(tensors.at(root));
-  return results;
-}
-
-//===- Programs -------------------------------------------------------------------------------===//
 
 /// NaN in every floating-point type.
 constexpr char kPoison = '\xFF';
@@ -121,7 +46,10 @@ private:
   Error bindPortsAndArena(ArrayRef<HostTensor> inputs);
   /// Gives a weight, or a temporary outside the arena, its memory if it has none yet.
   Error materialize(Value buffer);
-  Error runStage(plan::StageOp stage);
+  /// Runs one stage, or the stages of one recurrence step by step.
+  Error runStages(ArrayRef<plan::StageOp> stages);
+  Error start(plan::StageOp stage);
+  Error runStage(plan::StageOp stage, Step step);
   Error observe(plan::StageOp stage);
 
   MutableArrayRef<char> getBytes(Value buffer);
@@ -205,34 +133,67 @@ Error ProgramRunner::materialize(Value buffer) {
   return Error::success();
 }
 
-Error ProgramRunner::runStage(plan::StageOp stage) {
+SetVector<Value> getBuffers(plan::StageOp stage) {
+  SetVector<Value> buffers;
+  stage->walk([&](Operation *op) {
+    for (Value operand : op->getOperands())
+      if (isa<MemRefType>(operand.getType()))
+        buffers.insert(operand);
+  });
+  return buffers;
+}
+
+Error ProgramRunner::start(plan::StageOp stage) {
+  for (Value buffer : getBuffers(stage))
+    if (Error error = materialize(buffer))
+      return error;
   // A kernel may write these before it has read anything, so what shares their bytes is lost.
-  SmallVector<Value> stored;
   for (plan::StoreOp store : stage.getStores()) {
     if (!isa<plan::TemporaryOp, plan::LocalOp, plan::OutputOp>(store.getBuffer().getDefiningOp()))
       return createStringError("internal error: a stage stores to a read-only buffer");
     if (written.insert(store.getBuffer()).second)
       std::ranges::fill(getBytes(store.getBuffer()), kPoison);
-    stored.push_back(store.getValue());
   }
   if (Value partials = stage.getPartials())
     std::ranges::fill(getBytes(partials), kPoison);
   if (Value counters = stage.getCounters())
     if (llvm::any_of(getBytes(counters), [](char byte) { return byte != 0; }))
       return createStringError("internal error: a stage's counters do not start at zero");
+  return Error::success();
+}
 
+Error ProgramRunner::runStage(plan::StageOp stage, Step step) {
+  auto stored = llvm::map_to_vector(stage.getStores(),
+                                    [](plan::StoreOp store) -> Value { return store.getValue(); });
   auto getBuffer = [&](Value buffer) { return getView(buffer); };
-  auto tensors = TensorEvaluator(getBuffer).evaluate(stored);
+  auto tensors = TensorEvaluator(getBuffer, step).evaluate(stored);
   if (!tensors)
     return tensors.takeError();
-  for (auto [store, tensor] : llvm::zip(stage.getStores(), *tensors))
+  for (auto [store, tensor] : llvm::zip(stage.getStores(), *tensors)) {
+    View source = step ? View(tensor).repeat(stage.getDomain()[0]) : View(tensor);
     if (Error error =
-            reference::scatter(store, View(tensor), getView(store.getBuffer()), store.getIndices()))
+            reference::scatter(store, source, getView(store.getBuffer()), store.getIndices(), step))
       return error;
+  }
   // The last block to arrive reads the partials while others already store their results.
   if (Value partials = stage.getPartials())
     std::ranges::fill(getBytes(partials), kPoison);
-  return observer ? observe(stage) : Error::success();
+  return Error::success();
+}
+
+Error ProgramRunner::runStages(ArrayRef<plan::StageOp> stages) {
+  for (plan::StageOp stage : stages)
+    if (Error error = start(stage))
+      return error;
+  plan::StageOp first = stages.front();
+  for (int64_t step : llvm::seq(first.getRecurrent() ? first.getDomain()[0] : 1))
+    for (plan::StageOp stage : stages)
+      if (Error error = runStage(stage, first.getRecurrent() ? Step(step) : Step()))
+        return error;
+  for (plan::StageOp stage : stages)
+    if (Error error = observer ? observe(stage) : Error::success())
+      return error;
+  return Error::success();
 }
 
 Error ProgramRunner::observe(plan::StageOp stage) {
@@ -247,16 +208,6 @@ Error ProgramRunner::observe(plan::StageOp stage) {
   return Error::success();
 }
 
-SetVector<Value> getBuffers(plan::StageOp stage) {
-  SetVector<Value> buffers;
-  stage->walk([&](Operation *op) {
-    for (Value operand : op->getOperands())
-      if (isa<MemRefType>(operand.getType()))
-        buffers.insert(operand);
-  });
-  return buffers;
-}
-
 Expected<std::vector<HostTensor>> ProgramRunner::run(ArrayRef<HostTensor> inputs) {
   if (Error error = bindPortsAndArena(inputs))
     return error;
@@ -268,16 +219,17 @@ Expected<std::vector<HostTensor>> ProgramRunner::run(ArrayRef<HostTensor> inputs
     for (Value buffer : getBuffers(stage))
       lastUser[buffer] = stage;
   });
-  for (plan::StageOp stage : stages) {
-    SetVector<Value> buffers = getBuffers(stage);
-    for (Value buffer : buffers)
-      if (Error error = materialize(buffer))
-        return error;
-    if (Error error = runStage(stage))
+  for (size_t next = 0; next < stages.size();) {
+    SmallVector<plan::StageOp> together = {stages[next]};
+    if (stages[next].getRecurrent())
+      together = findRecurrence(stages[next]);
+    if (Error error = runStages(together))
       return error;
-    for (Value buffer : buffers)
-      if (lastUser[buffer] == stage)
-        memory.erase(buffer);
+    for (plan::StageOp stage : together)
+      for (Value buffer : getBuffers(stage))
+        if (lastUser[buffer] == stage)
+          memory.erase(buffer);
+    next += together.size();
   }
   return outputs;
 }

@@ -95,7 +95,9 @@ void inlineWhere(Block &block,
     return producer && !producer.isReduction() && producer.getNumResults() == 1 &&
            isSmall(producer) && shouldInline(read, producer);
   };
-  for (te::ComputeOp consumer : block.getOps<te::ComputeOp>()) {
+  SmallVector<te::ComputeOp> consumers;
+  block.walk([&](te::ComputeOp op) { consumers.push_back(op); });
+  for (te::ComputeOp consumer : consumers) {
     // Simplifying can merge two reads of a tensor, and so make its producer a candidate.
     while (true) {
       auto reads = consumer.getReads();
@@ -106,6 +108,7 @@ void inlineWhere(Block &block,
       simplifyBody(consumer);
     }
   }
+  block.walk([](te::RecurOp op) { eraseUnusedTensors(*op.getBody()); });
   eraseUnusedTensors(block);
 }
 

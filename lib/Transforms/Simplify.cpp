@@ -54,8 +54,8 @@ void simplify(te::ComputeOp op) {
 
 struct SimplifyPass : impl::SimplifyBase<SimplifyPass> {
   void runOnOperation() override {
-    for (te::ComputeOp op : getOperation().getOps<te::ComputeOp>())
-      simplify(op);
+    getOperation().walk(simplify);
+    getOperation().walk([](te::RecurOp op) { eraseUnusedTensors(*op.getBody()); });
     eraseUnusedTensors(getOperation().front());
   }
 };

@@ -19,6 +19,10 @@ def InlineProducers : Pass<"inline-producers", "::mlir::func::FuncOp"> {
   let summary = "Turn views into index maps, and chains of maps into one";
 }
 
+def SinkIntoRecurrences : Pass<"sink-into-recurrences", "::mlir::func::FuncOp"> {
+  let summary = "Move what lies between stacked recurrences into the later one";
+}
+
 def SplitReductions : Pass<"split-reductions", "::mlir::func::FuncOp"> {
   let summary = "Reduce a few long rows in two phases, so that many blocks can share them";
 }

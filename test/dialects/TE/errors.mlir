@@ -123,3 +123,40 @@ func.func @bound_1_empty() {
   }
   return
 }
+
+// -----
+
+func.func @recur_1_one_step(%zero: tensor<4xf32>) {
+  // expected-error @+1 {{recur.1}}
+  %all = te.recur (%zero) : (tensor<4xf32>) -> tensor<1x4xf32> {
+  ^bb0(%before: tensor<1x4xf32>):
+    te.yield %before : tensor<1x4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @recur_2_yields_an_outer_tensor(%zero: tensor<4xf32>, %x: tensor<3x4xf32>) {
+  // expected-error @+1 {{recur.2}}
+  %all = te.recur (%zero) : (tensor<4xf32>) -> tensor<3x4xf32> {
+  ^bb0(%before: tensor<3x4xf32>):
+    te.yield %x : tensor<3x4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @recur_3_reads_the_future(%zero: tensor<4xf32>) {
+  %all = te.recur (%zero) : (tensor<4xf32>) -> tensor<3x4xf32> {
+  ^bb0(%before: tensor<3x4xf32>):
+    %after = te.compute [d0 = 3, d1 = 4] : tensor<3x4xf32> {
+      // expected-error @+1 {{recur.3}}
+      %a = te.read %before[2 - d0, d1] : tensor<3x4xf32>
+      te.yield %a : f32
+    }
+    te.yield %after : tensor<3x4xf32>
+  }
+  return
+}
