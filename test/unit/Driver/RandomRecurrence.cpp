@@ -41,7 +41,8 @@ private:
   std::string addWeight(const std::string &shape, int64_t count, int64_t terms) {
     std::vector<std::string> values(count);
     std::ranges::generate(values, [&] {
-      return formatv("{0:f4}", static_cast<double>(draw(-1000, 1000)) / 1000 / std::sqrt(terms)).str();
+      return formatv("{0:f4}", static_cast<double>(draw(-1000, 1000)) / 1000 / std::sqrt(terms))
+          .str();
     });
     std::string name = makeName();
     constants.push_back(formatv("float[{0}] {1} = {{{2}}", shape, name, llvm::join(values, ",")));
@@ -49,7 +50,8 @@ private:
   }
 
   std::string addMatrix(int64_t directions, int64_t rows, int64_t columns) {
-    return addWeight(formatv("{0},{1},{2}", directions, rows, columns), directions * rows * columns, columns);
+    return addWeight(formatv("{0},{1},{2}", directions, rows, columns), directions * rows * columns,
+                     columns);
   }
 
   std::string addState(int64_t directions, int64_t size) {
@@ -79,18 +81,19 @@ private:
       options += formatv(", linear_before_reset = {0}", draw(0, 1));
 
     // A braced list draws its numbers in order.
-    std::vector<std::string> operands = {
-        last,
-        addMatrix(directions, gates * size, width),
-        addMatrix(directions, gates * size, size),
-        addWeight(formatv("{0},{1}", directions, 2 * gates * size), directions * 2 * gates * size, 4),
-        hasLengths ? "lengths" : "",
-        addState(directions, size),
-        gates == 4 ? addState(directions, size) : ""};
+    std::vector<std::string> operands = {last,
+                                         addMatrix(directions, gates * size, width),
+                                         addMatrix(directions, gates * size, size),
+                                         addWeight(formatv("{0},{1}", directions, 2 * gates * size),
+                                                   directions * 2 * gates * size, 4),
+                                         hasLengths ? "lengths" : "",
+                                         addState(directions, size),
+                                         gates == 4 ? addState(directions, size) : ""};
     while (operands.back().empty())
       operands.pop_back();
     std::string before = last, all = makeName(), final = makeName(), shape = makeName();
-    nodes += formatv("  {0}, {1} = {2}<{3}>({4})\n", all, final, op, options, llvm::join(operands, ", "));
+    nodes += formatv("  {0}, {1} = {2}<{3}>({4})\n", all, final, op, options,
+                     llvm::join(operands, ", "));
     if (isOneIn(2))
       outputs.push_back(formatv("float[{0},{1},{2}] {3}", directions, batch, size, final));
 
@@ -105,7 +108,8 @@ private:
   }
 
   std::mt19937 random;
-  int64_t steps = draw(1, 6), batch = std::array{1, 1, 2, 9}[draw(0, 3)], width = drawWidth(), names = 0;
+  int64_t steps = draw(1, 6), batch = std::array{1, 1, 2, 9}[draw(0, 3)], width = drawWidth(),
+          names = 0;
   bool hasLengths = false;
   std::string last = "x", nodes;
   std::vector<std::string> inputs, outputs, constants;

@@ -29,7 +29,9 @@ struct Layer {
 
   std::string getGraph() const {
     auto shape = [&](int outer, int last) {
-      return formatv("[{0},{1},{2}]", isBatchFirst ? batch : outer, isBatchFirst ? outer : batch, last).str();
+      return formatv("[{0},{1},{2}]", isBatchFirst ? batch : outer, isBatchFirst ? outer : batch,
+                     last)
+          .str();
     };
     std::string state = shape(directions, size);
     auto ifLSTM = [&](const std::string &text) { return gates == 4 ? text : ""; };
@@ -39,13 +41,20 @@ struct Layer {
                                  2 * gates * size, batch, state);
     std::string options = formatv(
         "hidden_size = {0}, layout = {1}, clip = 1.5, direction = \"{2}\"", size, int{isBatchFirst},
-        directions == 2 ? "bidirectional" : isReversed ? "reverse" : "forward");
+        directions == 2 ? "bidirectional"
+        : isReversed    ? "reverse"
+                        : "forward");
     if (gates > 1)
-      options += formatv(", {0} = {1}", gates == 4 ? "input_forget" : "linear_before_reset", int{isVariant});
-    return "(" + inputs + ifLSTM(formatv(", double{0} c, double[{1},{2}] p", state, directions, 3 * size)) +
-           ") => (double[?,?,?,?] y, double[?,?,?] hn" + ifLSTM(", double[?,?,?] cn") + ") { y, hn" +
-           ifLSTM(", cn") + " = " + (gates == 1 ? "RNN" : gates == 3 ? "GRU" : "LSTM") + "<" + options +
-           ">(x, w, r, b, n, h" + ifLSTM(", c, p") + ") }";
+      options += formatv(", {0} = {1}", gates == 4 ? "input_forget" : "linear_before_reset",
+                         int{isVariant});
+    return "(" + inputs +
+           ifLSTM(formatv(", double{0} c, double[{1},{2}] p", state, directions, 3 * size)) +
+           ") => (double[?,?,?,?] y, double[?,?,?] hn" + ifLSTM(", double[?,?,?] cn") +
+           ") { y, hn" + ifLSTM(", cn") + " = " +
+           (gates == 1   ? "RNN"
+            : gates == 3 ? "GRU"
+                         : "LSTM") +
+           "<" + options + ">(x, w, r, b, n, h" + ifLSTM(", c, p") + ") }";
   }
 
   std::vector<Values> getInputs() const {
@@ -65,7 +74,8 @@ struct Layer {
         for (int taken = 0; taken < length; ++taken) {
           int t = (directions == 2 ? d == 1 : isReversed) ? length - 1 - taken : taken;
           int from = (isBatchFirst ? b * steps + t : t * batch + b) * width;
-          int to = isBatchFirst ? (b * steps + t) * directions + d : (t * directions + d) * batch + b;
+          int to =
+              isBatchFirst ? (b * steps + t) * directions + d : (t * directions + d) * batch + b;
           step(d, &x[from], &last.front()[at], &last.back()[at]);
           std::copy_n(&last.front()[at], size, &all[static_cast<size_t>(to) * size]);
         }
@@ -77,26 +87,34 @@ struct Layer {
   }
 
   void step(int d, const double *input, double *hidden, double *cell) const {
-    auto product = [&](const Values &weights, int half, int gate, int unit, const double *by, int terms) {
+    auto product = [&](const Values &weights, int half, int gate, int unit, const double *by,
+                       int terms) {
       int row = (d * gates + gate) * size + unit;
       return std::inner_product(by, by + terms, &weights[static_cast<size_t>(row) * terms],
                                 bias[((d * 2 + half) * gates + gate) * size + unit]);
     };
     auto ofInput = [&](int gate, int unit) { return product(w, 0, gate, unit, input, width); };
-    auto ofState = [&](int gate, int unit, const Values &h) { return product(r, 1, gate, unit, h.data(), size); };
+    auto ofState = [&](int gate, int unit, const Values &h) {
+      return product(r, 1, gate, unit, h.data(), size);
+    };
     auto tanh = [](double sum) { return std::tanh(std::clamp(sum, -1.5, 1.5)); };
     auto sigmoid = [](double sum) { return 1 / (1 + std::exp(-std::clamp(sum, -1.5, 1.5))); };
     Values before(hidden, hidden + size), reset = before;
-    auto sum = [&](int gate, int unit) { return ofInput(gate, unit) + ofState(gate, unit, before); };
+    auto sum = [&](int gate, int unit) {
+      return ofInput(gate, unit) + ofState(gate, unit, before);
+    };
 
     for (int j = 0; gates == 3 && j < size; ++j)
       reset[j] *= sigmoid(sum(1, j));
     for (int j = 0; j < size; ++j) {
-      auto open = [&](int gate) { return sigmoid(sum(gate, j) + peepholes[(d * 3 + gate) * size + j] * cell[j]); };
+      auto open = [&](int gate) {
+        return sigmoid(sum(gate, j) + peepholes[(d * 3 + gate) * size + j] * cell[j]);
+      };
       if (gates == 1) {
         hidden[j] = tanh(sum(0, j));
       } else if (gates == 3) {
-        double recalled = isVariant ? sigmoid(sum(1, j)) * ofState(2, j, before) : ofState(2, j, reset);
+        double recalled =
+            isVariant ? sigmoid(sum(1, j)) * ofState(2, j, before) : ofState(2, j, reset);
         hidden[j] = std::lerp(tanh(ofInput(2, j) + recalled), before[j], sigmoid(sum(0, j)));
       } else {
         cell[j] = (isVariant ? 1 - open(0) : open(2)) * cell[j] + open(0) * tanh(sum(3, j));
@@ -137,7 +155,8 @@ TEST_F(RecurrentTest, FollowsItsEquations) {
   for (unsigned seed = 0; seed < 60; ++seed) {
     Layer layer(seed);
     SCOPED_TRACE(layer.getGraph());
-    EXPECT_THAT(run(layer.getGraph(), layer.getInputs()), Pointwise(DoubleNear(1e-12), layer.getOutputs()));
+    EXPECT_THAT(run(layer.getGraph(), layer.getInputs()),
+                Pointwise(DoubleNear(1e-12), layer.getOutputs()));
   }
 }
 
@@ -161,9 +180,12 @@ TEST_F(RecurrentTest, FaultsOnALengthOutsideTheSequence) {
 }
 
 TEST_F(RecurrentTest, NamesWhatIsWrong) {
-  EXPECT_THAT(refuse("hidden_size = 3"), HasSubstr("hidden_size is 3, but R has the shape [1, 2, 2]"));
-  EXPECT_THAT(refuse("hidden_size = 2", "1,2,5"), HasSubstr("W has the shape [1, 2, 5], not [1, 2, 1]"));
-  EXPECT_THAT(refuse("activations = [\"Gelu\"]"), HasSubstr("\"Gelu\" is not one that ONNX defines"));
+  EXPECT_THAT(refuse("hidden_size = 3"),
+              HasSubstr("hidden_size is 3, but R has the shape [1, 2, 2]"));
+  EXPECT_THAT(refuse("hidden_size = 2", "1,2,5"),
+              HasSubstr("W has the shape [1, 2, 5], not [1, 2, 1]"));
+  EXPECT_THAT(refuse("activations = [\"Gelu\"]"),
+              HasSubstr("\"Gelu\" is not one that ONNX defines"));
   EXPECT_THAT(refuse("activations = [\"Affine\"]"), HasSubstr("needs a value in activation_alpha"));
 }
 
