@@ -1,6 +1,9 @@
 // Repeats every store, to a new output. It runs on a finished plan and changes no decision, so the
 // values that it shows are the ones that the model computes.
+//
+// The output has the shape of the buffer, or of the stored tensor if that fills only a part of it.
 
+#include "weft/Analysis/Parts.h"
 #include "weft/Planning/Passes.h"
 
 using namespace mlir;
@@ -20,12 +23,16 @@ struct ExposeStagesPass : impl::ExposeStagesBase<ExposeStagesPass> {
       for (plan::StageOp stage : kernel.getStages()) {
         OpBuilder outside(kernel), inside = OpBuilder::atBlockEnd(stage.getBody());
         for (plan::StoreOp store : llvm::to_vector(stage.getStores())) {
-          MemRefType type = store.getBuffer().getType();
+          ShapedType type = store.getBuffer().getType();
+          AffineMapAttr indices = store.getIndexMapAttr();
+          if (!fillsBuffer(store)) {
+            type = store.getValue().getType();
+            indices = getIndicesAttr(&getContext(), getAxes(&getContext(), type.getRank()));
+          }
           auto output = plan::OutputOp::create(
               outside, stage.getLoc(), MemRefType::get(type.getShape(), type.getElementType()),
               port++);
-          plan::StoreOp::create(inside, store.getLoc(), store.getValue(), output,
-                                store.getIndexMapAttr());
+          plan::StoreOp::create(inside, store.getLoc(), store.getValue(), output, indices);
         }
       }
     }

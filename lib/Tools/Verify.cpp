@@ -39,8 +39,8 @@ std::optional<std::vector<Tensor>> readExpected(const JobFlags &flags, Job &job)
        formatCount(files.size(), "output file"), names.size(), formatNames(names));
 }
 
-ImportedModel lowerToPlan(Job &job) {
-  return take(lowerTo(Level::Plan, *job.onnx, job.context, job.options));
+ImportedModel lowerToPlan(Job &job, const CompileOptions &options) {
+  return take(lowerTo(Level::Plan, *job.onnx, job.context, options));
 }
 
 /// Compares what each stage stores on the device with what the interpreter gives for the same plan.
@@ -48,22 +48,22 @@ std::optional<std::string> findDepartingStage(Job &job, Tolerance tolerance) {
   CompileOptions exposing = job.options;
   exposing.exposeStages = true;
   std::vector<Tensor> onDevice = job.compile(exposing).run(job.inputs, job.context);
+  ImportedModel lowered = lowerToPlan(job, exposing);
+  std::vector<Tensor> interpreted = job.interpret(lowered);
 
-  std::optional<std::string> departure;
-  size_t next = job.signature.outputs.size();
-  job.interpret(lowerToPlan(job), [&](plan::StageOp stage, ArrayRef<HostTensor> stored) {
-    for (const HostTensor &value : stored) {
-      const Tensor &actual = onDevice.at(next++);
-      if (departure)
-        return;
-      Comparison comparison = compare(actual, {"", value}, tolerance);
-      if (!comparison.matches)
-        departure = formatv("the first stage that departs is in kernel {0}, for {1}:\n  {2}: {3}",
-                            stage->getParentOfType<plan::KernelOp>().getSymName(),
-                            describeNodes(stage.getLoc()), formatType(actual), comparison.summary);
-    }
-  });
-  return departure;
+  // The further outputs are in the order of the stages, and each has one store.
+  auto program = cast<plan::ProgramOp>(lowered.module->getBody()->front());
+  for (auto output : program.getOps<plan::OutputOp>()) {
+    if (output.getPort() < job.signature.outputs.size())
+      continue;
+    const Tensor &actual = onDevice.at(output.getPort());
+    Comparison comparison = compare(actual, interpreted.at(output.getPort()), tolerance);
+    if (!comparison.matches)
+      return formatv("the first stage that departs is in kernel {0}, for {1}:\n  {2}: {3}",
+                     output->user_begin()->getParentOfType<plan::KernelOp>().getSymName(),
+                     describeNodes(output.getLoc()), formatType(actual), comparison.summary);
+  }
+  return std::nullopt;
 }
 
 /// Says where a mismatch begins: in a kernel, in the compiler's rewrites, or before either.
@@ -94,7 +94,8 @@ void VerifyCommand::execute() const {
 
   // Comparing the interpreter with itself would prove nothing, so it then runs the compiled plan.
   bool interpretsPlan = !files && !job.bundle;
-  std::vector<Tensor> actual = interpretsPlan ? job.interpret(lowerToPlan(job)) : job.run();
+  std::vector<Tensor> actual =
+      interpretsPlan ? job.interpret(lowerToPlan(job, job.options)) : job.run();
   std::vector<Tensor> expected = files ? *files : job.runReference();
   Precision precision = job.bundle || interpretsPlan ? job.options.precision : Precision::F32;
   Tolerance tolerance{rtol.value_or(getDefaultTolerance(job, precision)), atol};

@@ -6,11 +6,13 @@ namespace weft {
 void registerPrintAccessesPass();
 void registerPrintIntensityPass();
 void registerPrintReusePass();
+void registerPrintSlabsPass();
 
 inline void registerAnalysisPasses() {
   registerPrintAccessesPass();
   registerPrintIntensityPass();
   registerPrintReusePass();
+  registerPrintSlabsPass();
 }
 
 } // namespace weft
