@@ -33,6 +33,14 @@ void addOptimizationPasses(OpPassManager &pm, const CompileOptions &options) {
 void addStagingPasses(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createFormStages({.fuse = options.fusion >= Fusion::Vertical}));
   OpPassManager &program = pm.nest<plan::ProgramOp>();
+  if (options.fusion >= Fusion::Vertical) {
+    program.addPass(createCutAtSplits());
+    program.addPass(createDissolveConcats());
+  }
+  // Parts have their own maps and their places in a concatenation by now, and so can stack with
+  // them.
+  if (options.fusion >= Fusion::Horizontal)
+    program.addPass(createStackSiblings());
   // Each of these suits the one before: axes follow the activations, and weights follow the axes.
   program.addPass(createAssignLayouts());
   program.addPass(createFlattenStages());

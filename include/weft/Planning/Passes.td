@@ -11,6 +11,18 @@ def FormStages : Pass<"form-stages", "::mlir::ModuleOp"> {
   let options = [Option<"fuse", "fuse", "bool", "true", "Allow several expressions in a stage">];
 }
 
+def CutAtSplits : ProgramPass<"cut-at-splits"> {
+  let summary = "Cut a stage whose readers take it in parts, so that each part can have its own maps";
+}
+
+def DissolveConcats : ProgramPass<"dissolve-concats"> {
+  let summary = "Move each part of a concatenation, and its maps, into the stage that computes it";
+}
+
+def StackSiblings : ProgramPass<"stack-siblings"> {
+  let summary = "Make one stage of independent stages that do alike";
+}
+
 def AssignLayouts : ProgramPass<"assign-layouts"> {
   let summary = "Choose the axis along which each temporary is contiguous";
 }

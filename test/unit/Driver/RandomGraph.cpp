@@ -35,30 +35,23 @@ struct Tensor {
 
 class Generator {
 public:
-  explicit Generator(unsigned seed) : random(seed) {}
+  explicit Generator(unsigned seed) : random(seed), weights(~seed) {}
 
   std::string generate() {
-    using Step = Tensor (Generator::*)(const Tensor &);
-    constexpr Step kSteps[] = {&Generator::unary,     &Generator::binary,   &Generator::binary,
-                               &Generator::transpose, &Generator::reshape,  &Generator::slice,
-                               &Generator::pad,       &Generator::concat,   &Generator::gather,
-                               &Generator::reduce,    &Generator::center,   &Generator::softmax,
-                               &Generator::matmul,    &Generator::matmul,   &Generator::gram,
-                               &Generator::convolve,  &Generator::convolve, &Generator::pool};
     Shape shape(draw(2, 4));
     std::ranges::generate(shape, [&] { return drawExtent(); });
     while (count(shape) > kMostElements / 2)
       shape[draw(0, std::ssize(shape) - 1)] = draw(1, 3);
     tensors.push_back(input(shape));
 
-    for (int64_t steps = draw(3, 10); steps > 0; --steps) {
+    for (int64_t steps = draw(3, 9); steps > 0; --steps) {
       Tensor source = draw(0, 3) ? tensors.back() : pick(tensors);
-      Step step = count(source.shape) > kMostElements ? &Generator::slice : pick(kSteps);
-      tensors.push_back((this->*step)(source));
+      Tensor result = draw(0, 6) ? step(source) : branch(source);
+      tensors.push_back(result);
     }
     std::set<std::string> outputs = {
         apply("Identity", {tensors.back().name}, tensors.back().shape).declare()};
-    for (const Tensor &tensor : tensors)
+    for (const Tensor &tensor : llvm::concat<Tensor>(tensors, aside))
       if (tensor.name[0] == 't' && draw(0, used.contains(tensor.name) ? 6 : 0) == 0)
         outputs.insert(tensor.declare());
     return formatv(
@@ -67,7 +60,36 @@ public:
   }
 
 private:
-  static constexpr int64_t kMostElements = 6000;
+  static constexpr int64_t kMostElements = 6000, kLongestSum = 256;
+
+  Tensor step(const Tensor &x) {
+    using G = Generator;
+    constexpr Tensor (G::*kSteps[])(const Tensor &) = {
+        &G::unary,   &G::binary, &G::binary,   &G::transpose, &G::reshape, &G::slice,
+        &G::roll,    &G::pad,    &G::concat,   &G::concat,    &G::split,   &G::gather,
+        &G::reduce,  &G::center, &G::softmax,  &G::matmul,    &G::matmul,  &G::matvec,
+        &G::project, &G::gram,   &G::convolve, &G::convolve,  &G::pool};
+    return count(x.shape) > kMostElements ? slice(x) : (this->*pick(kSteps))(x);
+  }
+
+  /// Takes the same steps several times over with other weights, and joins the results.
+  Tensor branch(const Tensor &x) {
+    std::vector<Tensor> ends(draw(2, 3), x);
+    int64_t odd = draw(0, 8);
+    std::mt19937 start = random;
+    for (Tensor &end : ends) {
+      random = start;
+      if (count(x.shape) <= kMostElements)
+        end = draw(0, 1) ? matmul(x) : convolve(x);
+      for (int64_t steps = draw(0, 2); steps > 0; --steps)
+        end = step(end);
+    }
+    if (odd < std::ssize(ends))
+      ends[odd] = unary(ends[odd]);
+    if (draw(0, 2))
+      return concatenate(ends, drawAxis(ends[0]));
+    return apply("Mean", getNames(ends), ends[0].shape);
+  }
 
   int64_t draw(int64_t min, int64_t max) { return min + random() % (max - min + 1); }
 
@@ -96,8 +118,9 @@ private:
 
   std::string weight(const Shape &shape, int64_t terms) {
     std::vector<std::string> values(count(shape));
-    std::ranges::generate(
-        values, [&] { return formatv("{0:f4}", draw(-150, 150) / 100.0 / std::sqrt(terms)); });
+    std::ranges::generate(values, [&] {
+      return formatv("{0:f4}", (weights() % 301 / 100.0 - 1.5) / std::sqrt(terms));
+    });
     return constant("float", shape, join(values));
   }
 
@@ -182,11 +205,67 @@ private:
                  shape);
   }
 
-  Tensor concat(const Tensor &x) {
+  static std::vector<std::string> getNames(const std::vector<Tensor> &parts) {
+    std::vector<std::string> names(parts.size());
+    std::ranges::transform(parts, names.begin(), &Tensor::name);
+    return names;
+  }
+
+  Tensor concatenate(const std::vector<Tensor> &parts, int64_t axis) {
+    Shape shape = parts[0].shape;
+    for (const Tensor &part : llvm::drop_begin(parts))
+      shape[axis] += part.shape[axis];
+    return apply(formatv("Concat<axis = {0}>", axis), getNames(parts), shape);
+  }
+
+  Tensor take(const Tensor &x, int64_t axis, int64_t begin, int64_t end) {
     Shape shape = x.shape;
-    int64_t axis = drawAxis(x);
-    shape[axis] *= 2;
-    return apply(formatv("Concat<axis = {0}>", axis), {x.name, unary(x).name}, shape);
+    shape[axis] = end - begin;
+    return apply("Slice", {x.name, integers({begin}), integers({end}), integers({axis})}, shape);
+  }
+
+  Tensor roll(const Tensor &x) {
+    int64_t axis = drawAxis(x), extent = x.shape[axis];
+    if (extent == 1)
+      return unary(x);
+    int64_t shift = draw(1, extent - 1);
+    return concatenate({take(x, axis, shift, extent), take(x, axis, 0, shift)}, axis);
+  }
+
+  /// Joins `x` to a map or a product of it, to an earlier tensor that fits, or to an operand.
+  Tensor concat(const Tensor &x) {
+    int64_t axis = draw(0, 1) ? x.rank() - 1 : drawAxis(x);
+    auto fits = [&](Tensor other) {
+      if (other.rank() == x.rank())
+        other.shape[axis] = x.shape[axis];
+      return other.shape == x.shape;
+    };
+    std::vector<Tensor> parts = {x};
+    for (int64_t more = draw(1, 2); more > 0; --more) {
+      int64_t kind = draw(0, 5);
+      Tensor part = kind < 2 ? pick(tensors) : x;
+      if (kind == 2)
+        part.name = operand(x.shape);
+      else if (kind > 2 && axis == x.rank() - 1 && axis > 0 && x.shape[axis] <= kLongestSum)
+        part = matmul(x);
+      if (part.name == x.name || !fits(part))
+        part = unary(x);
+      parts.insert(parts.begin() + draw(0, std::ssize(parts)), part);
+    }
+    return concatenate(parts, axis);
+  }
+
+  /// Cuts a product in two, and maps each part. The first gates the second, or is set aside.
+  Tensor split(const Tensor &source) {
+    Tensor x = matmul(source);
+    int64_t axis = draw(0, 2) ? x.rank() - 1 : drawAxis(x), extent = x.shape[axis];
+    if (extent == 1)
+      return x;
+    Tensor first = unary(take(x, axis, 0, extent / 2)), second = take(x, axis, extent / 2, extent);
+    if (first.shape == second.shape && draw(0, 2) == 0)
+      return apply("Mul", {first.name, second.name}, first.shape);
+    aside.push_back(draw(0, 1) ? first : reduce(first));
+    return draw(0, 1) ? second : binary(second);
   }
 
   Tensor gather(const Tensor &x) {
@@ -218,11 +297,21 @@ private:
 
   Tensor matmul(const Tensor &x) {
     int64_t k = x.shape.back();
-    if (x.rank() < 2 || k > 256)
+    if (x.rank() < 2 || k > kLongestSum)
       return reshape(x);
     Shape shape = x.shape;
     shape.back() = drawExtent();
     return apply("MatMul", {x.name, operand({k, shape.back()}, k)}, shape);
+  }
+
+  Tensor matvec(const Tensor &x) {
+    return count(x.shape) > kLongestSum ? reduce(x) : matmul(reshapeTo(x, {1, count(x.shape)}));
+  }
+
+  /// Two projections of `x`, each of its own width, that later stages read.
+  Tensor project(const Tensor &x) {
+    aside.push_back(softmax(binary(matmul(x))));
+    return center(binary(matmul(x)));
   }
 
   /// A batched product of two activations, as in attention.
@@ -277,8 +366,10 @@ private:
     return apply(formatv("{0}Pool<{1}>", draw(0, 1) ? "Max" : "Average", window), {x.name}, shape);
   }
 
-  std::mt19937 random;
-  std::vector<Tensor> tensors;
+  /// The weights' values are drawn apart from the structure, so that `branch` can repeat only that.
+  std::mt19937 random, weights;
+  /// Steps start from `tensors`. Those set `aside` are only outputs.
+  std::vector<Tensor> tensors, aside;
   std::vector<std::string> inputs, constants;
   std::set<std::string> used;
   std::string nodes;
