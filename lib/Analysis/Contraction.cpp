@@ -48,9 +48,24 @@ bool Contraction::isWorthTiling() const {
   return shorter >= 4 && longer >= 8;
 }
 
+Value Contraction::getLargeMatrix() const {
+  constexpr int64_t kShortestSide = 8, kFewestElements = 1 << 16;
+  int64_t side = std::max(getExtent(m), getExtent(n));
+  if (std::min(side, getExtent(k)) < kShortestSide ||
+      getExtent(batch) * side * getExtent(k) < kFewestElements)
+    return nullptr;
+  return side == getExtent(n) ? rhs : lhs;
+}
+
 void Contraction::transpose() {
   std::swap(lhs, rhs);
   std::swap(m, n);
+}
+
+Value getUnwidened(Value factor) {
+  auto widening = factor.getDefiningOp<arith::ExtFOp>();
+  return widening && isa<Float16Type, BFloat16Type>(widening.getIn().getType()) ? widening.getIn()
+                                                                                : factor;
 }
 
 te::ReadOp getPlainRead(Value operand) {

@@ -81,9 +81,9 @@ private:
         rating +=
             rateForValues(Access(cast<te::ReadOp>(user), strides), attention->values.getType());
       std::optional<Contraction> product = getTiledContraction(stage);
-      if (product && getPlainRead(product->rhs) == user)
+      if (product && getPlainRead(getUnwidened(product->rhs)) == user)
         product->transpose();
-      if (!product || getPlainRead(product->lhs) != user)
+      if (!product || getPlainRead(getUnwidened(product->lhs)) != user)
         continue;
       Access access(cast<te::ReadOp>(user), strides);
       auto isCopied = [&](unsigned axis) { return isCopiedAlong(access, axis); };
@@ -102,13 +102,27 @@ private:
     return isCopiedAlong(access, Attention::K) ? 2 : 0;
   }
 
+  /// The axis along which a window's input moves least. In a grouped convolution it is a group's
+  /// outputs, which share their inputs.
+  static unsigned findChannels(Window window) {
+    Access input(window.read);
+    ArrayRef<int64_t> shape = window.read.getParentOp().getShape();
+    unsigned least = window.axes.back();
+    for (unsigned axis : llvm::seq<unsigned>(shape.size()))
+      if (shape[axis] > 1 && input.getStride(axis) <= input.getStride(least))
+        least = axis;
+    return least;
+  }
+
   /// The axis of `stage` along which its settled buffers are contiguous.
   std::optional<unsigned> findLeadingAxis(plan::StageOp stage) const {
     if (Attention::match(*stage.getBody()))
       return Attention::N;
     std::optional<Contraction> product = getTiledContraction(stage);
-    size_t rank = product ? product->op.getShape().size() : stage.getDomain().size();
-    int64_t points = ShapedType::getNumElements((*stage.getComputes().begin()).getShape());
+    std::optional<Window> window = getWalkedWindow(stage);
+    ArrayRef<int64_t> shape = (*stage.getComputes().begin()).getShape();
+    size_t rank = product || window ? shape.size() : stage.getDomain().size();
+    int64_t points = ShapedType::getNumElements(shape);
     for (const Access &access : getAccesses(stage)) {
       // A contraction's operands reach it through shared memory, and what is broadcast stays in
       // cache, so neither has a say.
@@ -120,8 +134,13 @@ private:
         if (access.getStride(axis) == 1)
           return axis;
     }
+    if (window)
+      return findChannels(*window);
     if (!product)
       return std::nullopt;
+    if (!product->isWorthTiling())
+      return *llvm::find_if(llvm::reverse(product->n),
+                            [&](unsigned axis) { return shape[axis] > 1; });
     // The weights' own axis holds the channels.
     te::ReadOp lhs = getPlainRead(product->lhs);
     return lhs && isWeight(lhs.getSource()) ? product->m.back() : product->n.back();

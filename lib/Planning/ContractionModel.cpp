@@ -7,6 +7,9 @@
 
 #include "weft/Planning/ContractionModel.h"
 
+#include "Estimates.h"
+#include "weft/Analysis/Contraction.h"
+
 #include <algorithm>
 
 using namespace mlir;
@@ -15,13 +18,8 @@ namespace weft {
 namespace {
 
 // Estimates, in cycles, that are taken to hold for every target.
-constexpr double kStepLatency = 70;      // A barrier, then the first read of a slot.
 constexpr double kGroupLatency = 35;     // From one mma to the next on the same sums.
 constexpr double kHandOverLatency = 900; // A release, then an atomic's round trip.
-// Instructions of a thread, for one chunk of an operand and for one element otherwise.
-constexpr double kCopyInstructions = 6, kComputedInstructions = 8, kEpilogueInstructions = 8;
-/// The share of the other units' work that does not hide behind the busiest one's.
-constexpr double kImperfectOverlap = 0.15;
 
 /// How much longer L2 takes when each request is for half a line.
 constexpr double kHalfLinePenalty = 1.2;
@@ -68,8 +66,9 @@ private:
 };
 
 bool Model::isSupported() const {
-  if (warpM < 16 || warpN < (tensorCores ? 16 : 32) || warpM > (tensorCores ? 64 : 32) ||
-      warpN > 64 || warps > 8 || (problem.threads && threads != problem.threads))
+  if (warpM < 16 || warpN < getNarrowestTile(problem.operandType) ||
+      warpM > (tensorCores ? 64 : 32) || warpN > 64 || warps > 8 ||
+      (problem.threads && threads != problem.threads))
     return false;
   // These two bound the unrolled main loop, and so the time to compile it.
   if (!tensorCores && warpM * warpN * tile.k > 1024 * Target::kWarpThreads)
@@ -201,15 +200,14 @@ void Model::addTilings(SmallVectorImpl<ContractionTiling> &tilings) const {
   }
 }
 
-/// The powers of two from `least` on, up to the first that covers `extent` or is `most`.
-SmallVector<int64_t> getSides(int64_t least, int64_t most, int64_t extent) {
+} // namespace
+
+SmallVector<int64_t> getTileSides(int64_t least, int64_t most, int64_t extent) {
   SmallVector<int64_t> sides{least};
   while (sides.back() < std::min(most, extent))
     sides.push_back(2 * sides.back());
   return sides;
 }
-
-} // namespace
 
 SmallVector<ContractionTiling, 0> rankTilings(const ContractionProblem &problem,
                                               const Target &target) {
@@ -217,9 +215,9 @@ SmallVector<ContractionTiling, 0> rankTilings(const ContractionProblem &problem,
   int64_t elementBytes = plan::getElementBytes(problem.operandType);
   SmallVector<ContractionTiling, 0> tilings;
   // Each warp needs 16 rows or so, so a block of a given size may need more than there are.
-  for (int64_t m : getSides(16, 256, std::max(problem.m, problem.threads / 2)))
-    for (int64_t n : getSides(problem.operandType.isF32() ? 32 : 16, 256, problem.n))
-      for (int64_t k : getSides(64 / elementBytes, 256 / elementBytes, problem.k))
+  for (int64_t m : getTileSides(16, 256, std::max(problem.m, problem.threads / 2)))
+    for (int64_t n : getTileSides(getNarrowestTile(problem.operandType), 256, problem.n))
+      for (int64_t k : getTileSides(64 / elementBytes, 256 / elementBytes, problem.k))
         for (int64_t warpsM : {1, 2, 4, 8})
           for (int64_t warpsN : {1, 2, 4, 8})
             if (Model model(problem, target, {m, n, k, warpsM, warpsN}); model.isSupported())
@@ -228,10 +226,6 @@ SmallVector<ContractionTiling, 0> rankTilings(const ContractionProblem &problem,
     return a.estimatedSeconds < b.estimatedSeconds;
   });
   return tilings;
-}
-
-ContractionTiling chooseTiling(const ContractionProblem &problem, const Target &target) {
-  return rankTilings(problem, target).front();
 }
 
 int64_t getRowsSharedBytes(plan::StageOp stage, plan::RowsAttr schedule) {

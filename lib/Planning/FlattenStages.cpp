@@ -1,5 +1,6 @@
 // Merges a stage's axes into the few that its template walks: [batch, M, N] reduce [K] for a tiled
-// contraction, and [rows] with at most one more axis, [columns], for anything else.
+// contraction, [lines, positions, channels] reduce [taps] for a window, and [rows] with at most one
+// more axis, [columns], for anything else.
 //
 //   [n = 1, o = 64, h = 56, w = 56] reduce [c = 64, r = 3, s = 3]
 //     ->  [1, (n, h, w) = 3136, (o) = 64] reduce [(r, s, c) = 576]
@@ -52,14 +53,16 @@ AxisGroup sortByStride(AxisGroup axes, ArrayRef<Access> accesses) {
   return axes;
 }
 
-/// The epilogue runs along N, so N should be the side that the stage stores along.
+/// The epilogue runs along N, so N should be the side that the stage stores along. The matrix of a
+/// matrix-vector product is second whatever the store.
 void orient(Contraction &product, plan::StageOp stage) {
   Access store(*stage.getStores().begin());
-  if (llvm::none_of(product.m, [&](unsigned axis) { return store.getStride(axis) == 1; }))
-    return;
-  product.transpose();
+  if (product.isWorthTiling() &&
+      llvm::any_of(product.m, [&](unsigned axis) { return store.getStride(axis) == 1; }))
+    product.transpose();
   Operation *multiply = product.op.getYielded().front().getDefiningOp();
-  multiply->setOperands({multiply->getOperand(1), multiply->getOperand(0)});
+  if (Contraction::match(product.op)->lhs != product.lhs)
+    multiply->setOperands({multiply->getOperand(1), multiply->getOperand(0)});
 }
 
 struct Flattening {
@@ -68,7 +71,24 @@ struct Flattening {
   std::optional<AxisGroup> reduced;
 };
 
+/// The positions are the sliding axis that moves least in the input. The channels are whatever
+/// moves less still, so a row-major image has none but those that share an input.
+Flattening groupAxes(Window window) {
+  Access input(window.read);
+  unsigned rank = window.read.getParentOp().getShape().size();
+  unsigned positions = *std::ranges::min_element(
+      window.axes, {}, [&](unsigned axis) { return input.getStride(axis); });
+  AxisGroup lines, channels;
+  for (unsigned axis : llvm::seq(rank))
+    if (axis != positions)
+      (input.getStride(axis) < input.getStride(positions) ? channels : lines).push_back(axis);
+  return {{lines, {positions}, channels},
+          llvm::to_vector(llvm::seq<unsigned>(rank, input.domain.size()))};
+}
+
 Flattening groupAxes(plan::StageOp stage) {
+  if (std::optional<Window> window = getWalkedWindow(stage))
+    return groupAxes(*window);
   if (std::optional<Contraction> product = getTiledContraction(stage)) {
     orient(*product, stage);
     return {{product->batch, product->m, product->n}, product->k};

@@ -33,6 +33,7 @@ void addGuard(te::ReadOp read, AffineExpr condition) {
 
 /// The read that `operand` is, or is rounded from, if it fills with nothing but zero.
 te::ReadOp getReadBehind(Value operand) {
+  operand = getUnwidened(operand);
   auto rounding = operand.getDefiningOp<arith::TruncFOp>();
   return getPlainRead(rounding ? rounding.getIn() : operand);
 }
@@ -51,7 +52,7 @@ void padReduction(const Contraction &product) {
     addGuard(read, k - 1 - getAffineDimExpr(product.k.front(), read.getContext()));
 }
 
-void pack(te::ReadOp read, plan::StageOp stage) {
+void pack(te::ReadOp read, plan::StageOp stage, bool isWindow) {
   auto weight = read.getSource().getDefiningOp<plan::WeightOp>();
   if (!weight || !read.getSymbols().empty() ||
       (read.getOtherwise() && !read.getOtherwise().getDefiningOp<arith::ConstantOp>()))
@@ -61,7 +62,14 @@ void pack(te::ReadOp read, plan::StageOp stage) {
   MLIRContext *context = read.getContext();
   SmallVector<int64_t> domain = read.getParentOp().getDomain(), shape;
   IndexVector used, point(domain.size(), getAffineConstantExpr(0, context));
-  for (unsigned axis : getAxesUsed(read).set_bits()) {
+  SmallVector<unsigned> order = llvm::to_vector(llvm::seq<unsigned>(domain.size()));
+  // A window's vectors run along its channels.
+  if (isWindow && domain.size() > Window::Taps)
+    std::swap(order[Window::Channels], order[Window::Taps]);
+  llvm::SmallBitVector isUsed = getAxesUsed(read);
+  for (unsigned axis : order) {
+    if (!isUsed[axis])
+      continue;
     point[axis] = getAffineDimExpr(shape.size(), context);
     used.push_back(getAffineDimExpr(axis, context));
     shape.push_back(domain[axis]);
@@ -98,8 +106,9 @@ struct PackWeightsPass : impl::PackWeightsBase<PackWeightsPass> {
     for (auto stage : getOperation().getOps<plan::StageOp>()) {
       if (std::optional<Contraction> product = getTiledContraction(stage))
         padReduction(*product);
+      bool isWindow = getWalkedWindow(stage).has_value();
       for (te::ReadOp read : stage.getLoads())
-        pack(read, stage);
+        pack(read, stage, isWindow);
     }
   }
 };

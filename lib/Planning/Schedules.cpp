@@ -3,6 +3,8 @@
 #include "StageQueries.h"
 #include "weft/Planning/AttentionModel.h"
 #include "weft/Planning/ContractionModel.h"
+#include "weft/Planning/MatVecModel.h"
+#include "weft/Planning/WindowModel.h"
 
 using namespace mlir;
 
@@ -45,10 +47,10 @@ plan::OperandPath choosePath(Value operand, unsigned ownAxis, unsigned kAxis) {
              : plan::OperandPath::Computed;
 }
 
-std::optional<Schedule> scheduleContraction(plan::StageOp stage, const Target &target,
-                                            ScheduleLimits limits) {
-  Contraction product = *Contraction::match(*stage.getComputes().begin());
-  enum Axis : uint8_t { Batch, M, N, K };
+enum Axis : uint8_t { Batch, M, N, K };
+
+std::optional<Schedule> scheduleContraction(plan::StageOp stage, const Contraction &product,
+                                            const Target &target, ScheduleLimits limits) {
   SmallVector<int64_t> domain = stage.getDomain();
   SmallVector<Access, 0> epilogue = getAccesses(stage);
   llvm::erase_if(epilogue, [](const Access &access) { return access.domain.size() > K; });
@@ -77,6 +79,59 @@ std::optional<Schedule> scheduleContraction(plan::StageOp stage, const Target &t
                   .seconds = tiling->estimatedSeconds,
                   .work = 1.0 * tiles * tile.getTileM() * tile.getTileN() *
                           llvm::alignTo(problem.k, tile.getTileK())};
+}
+
+std::optional<Schedule> scheduleMatVec(const Contraction &product, const Target &target,
+                                       ScheduleLimits limits) {
+  // This counts the rows of every slab, since thin slabs of a tall product would each read the
+  // whole matrix.
+  SmallVector<int64_t> domain = te::ComputeOp(product.op).getDomain();
+  if (product.getExtent(product.m) > kMostMatVecRows || product.lhs.getType().isTF32())
+    return std::nullopt;
+  Value lhs = getUnwidened(product.lhs), rhs = getUnwidened(product.rhs);
+  bool copiesLhs = choosePath(lhs, M, K) == plan::OperandPath::AlongK;
+  MatVecProblem problem{.batch = domain[Batch],
+                        .m = domain[M],
+                        .n = domain[N],
+                        .k = domain[K],
+                        .lhsType = lhs.getType(),
+                        .rhsType = rhs.getType(),
+                        .lhs = copiesLhs ? plan::OperandPath::AlongK : plan::OperandPath::Computed,
+                        .rhs = choosePath(rhs, N, K),
+                        .threads = limits.threads};
+  SmallVector<MatVecTiling, 0> tilings = rankTilings(problem, target);
+  if (tilings.empty())
+    return std::nullopt;
+  const MatVecTiling &tiling = tilings.front();
+  return Schedule{.attribute = tiling.schedule,
+                  .tiles = tiling.blocks,
+                  .threads = tiling.threads,
+                  .sharedBytes = tiling.sharedBytes,
+                  .seconds = tiling.estimatedSeconds,
+                  .work = 1.0 * ShapedType::getNumElements(domain)};
+}
+
+Schedule scheduleWindow(plan::StageOp stage, const Target &target, ScheduleLimits limits) {
+  int64_t threads = limits.threads ? limits.threads : kBusyThreads;
+  WindowTiling tiling = rankWindowTilings(stage, target, threads, limits.slabs).front();
+  return {.attribute = tiling.schedule,
+          .tiles = tiling.blocks,
+          .threads = threads,
+          .seconds = tiling.estimatedSeconds,
+          .work = tiling.taps};
+}
+
+/// Schedules a stage that reduces over [K] at each point of three axes. Cutting it into slabs may
+/// have hidden that a window slides, so whatever is not a product in [batch, M, N] is a window too.
+std::optional<Schedule> scheduleProductOrWindow(plan::StageOp stage, const Target &target,
+                                                ScheduleLimits limits) {
+  std::optional<Contraction> product = Contraction::match(*stage.getComputes().begin());
+  if (!product || getAxesUsed(product->lhs)[N] || getAxesUsed(product->rhs)[M] ||
+      getWalkedWindow(stage))
+    return scheduleWindow(stage, target, limits);
+  std::optional<Schedule> tiled = scheduleContraction(stage, *product, target, limits);
+  std::optional<Schedule> streamed = scheduleMatVec(*product, target, limits);
+  return streamed && (!tiled || streamed->seconds <= tiled->seconds) ? streamed : tiled;
 }
 
 std::optional<Schedule> scheduleAttention(plan::StageOp stage, Attention attention,
@@ -123,16 +178,11 @@ std::optional<Schedule> scheduleAttention(plan::StageOp stage, Attention attenti
 /// time, and then issues its arithmetic, unless memory cannot keep up.
 Schedule estimateSweep(Schedule schedule, plan::StageOp stage, const Target &target) {
   constexpr double kLoadsInFlight = 16;
-  double scalarOps = 0, bytes = 0;
+  double scalarOps = 0, bytes = countBytesTouched(getAccesses(stage));
   schedule.work = ShapedType::getNumElements(stage.getDomain());
   for (te::ComputeOp op : stage.getComputes())
     scalarOps +=
         1.0 * ShapedType::getNumElements(op.getDomain()) * op.getBody()->getOperations().size();
-  for (const Access &access : getAccesses(stage)) {
-    auto type = cast<MemRefType>(access.buffer.getType());
-    bytes += std::min(type.getNumElements(), ShapedType::getNumElements(access.domain)) *
-             plan::getElementBytes(type.getElementType());
-  }
 
   double busy = std::min(schedule.tiles, target.multiprocessors);
   double waves = std::ceil(1.0 * schedule.tiles * schedule.threads /
@@ -228,7 +278,7 @@ std::optional<Schedule> scheduleStage(plan::StageOp stage, const Target &target,
   if (std::optional<Attention> attention = Attention::match(*stage.getBody()))
     return scheduleAttention(stage, *attention, target, limits);
   if (stage.getDomain().size() > 2)
-    return scheduleContraction(stage, target, limits);
+    return scheduleProductOrWindow(stage, target, limits);
   if (sharesRows(stage, target))
     return scheduleRows(stage, target, limits);
   return schedulePoints(stage, target, limits);

@@ -15,11 +15,45 @@ bool isCopiedAlong(const Access &access, unsigned axis) {
   return access.domain[axis] % width == 0 && access.getLanes(axis, width) == Lanes::Contiguous;
 }
 
-std::optional<Contraction> getTiledContraction(plan::StageOp stage) {
-  std::optional<Contraction> contraction = Contraction::match(*stage.getComputes().begin());
-  if (stage.getRecurrent() || !contraction || !contraction->isWorthTiling())
+/// Whether the ops after the first are all maps of its results' shape.
+static bool hasOnlyEpilogue(plan::StageOp stage) {
+  te::ComputeOp head = *stage.getComputes().begin();
+  return llvm::all_of(llvm::drop_begin(stage.getComputes()), [&](te::ComputeOp op) {
+    return !op.isReduction() && op.getShape() == head.getShape();
+  });
+}
+
+std::optional<Window> getWalkedWindow(plan::StageOp stage) {
+  if (stage.getRecurrent() || !hasOnlyEpilogue(stage))
     return std::nullopt;
-  return contraction;
+  std::optional<Window> window = Window::match(*stage.getComputes().begin());
+  return window && window->isWorthWalking() ? window : std::nullopt;
+}
+
+/// Whether a product with few rows has a matrix worth streaming through shared memory. Threads do
+/// better to load a small one themselves, unless it is a lone weight and can flow before a join.
+static bool hasMatrix(const Contraction &product) {
+  constexpr int64_t kFewestColumns = 8, kShortestColumn = 32;
+  int64_t n = product.getExtent(product.n), k = product.getExtent(product.k);
+  int64_t batch = product.getExtent(product.batch);
+  te::ReadOp matrix = getPlainRead(getUnwidened(product.rhs));
+  if (!matrix || std::min(n, k) < 2 || batch * product.getExtent(product.m) == 0 ||
+      !llvm::isInt<32>(std::max(batch * n, k)))
+    return false;
+  if (isWeight(matrix.getSource()))
+    return batch == 1 || n * k >= kFewestColumns * kShortestColumn;
+  return n >= kFewestColumns && k >= kShortestColumn;
+}
+
+std::optional<Contraction> getTiledContraction(plan::StageOp stage) {
+  std::optional<Contraction> product = Contraction::match(*stage.getComputes().begin());
+  if (stage.getRecurrent() || !product || getWalkedWindow(stage))
+    return std::nullopt;
+  if (product->isWorthTiling())
+    return product;
+  if (product->getExtent(product->m) > product->getExtent(product->n))
+    product->transpose();
+  return hasOnlyEpilogue(stage) && hasMatrix(*product) ? product : std::nullopt;
 }
 
 bool isWeight(Value buffer) { return buffer.getDefiningOp<plan::WeightOp>() != nullptr; }
@@ -31,6 +65,16 @@ SmallVector<Access, 0> getAccesses(plan::StageOp stage) {
   for (te::ReadOp read : stage.getLoads())
     accesses.emplace_back(read);
   return accesses;
+}
+
+double countBytesTouched(ArrayRef<Access> accesses) {
+  double bytes = 0;
+  for (const Access &access : accesses) {
+    auto type = cast<MemRefType>(access.buffer.getType());
+    bytes += std::min(type.getNumElements(), ShapedType::getNumElements(access.domain)) *
+             plan::getElementBytes(type.getElementType());
+  }
+  return bytes;
 }
 
 } // namespace weft

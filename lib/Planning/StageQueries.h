@@ -3,6 +3,7 @@
 
 #include "weft/Analysis/Access.h"
 #include "weft/Analysis/Attention.h"
+#include "weft/Analysis/Window.h"
 
 namespace weft {
 
@@ -15,13 +16,20 @@ int64_t getVectorWidth(mlir::Value buffer);
 /// Whether `access` can be made by whole, aligned copies of the widest kind along `axis`.
 bool isCopiedAlong(const Access &access, unsigned axis);
 
-/// The contraction that `stage` starts with, if it is worth tiling. The stage then has no other
-/// reduction, unless it is an `Attention`.
+/// The window that `stage` starts with, if it is worth walking and only maps of its results follow.
+std::optional<Window> getWalkedWindow(plan::StageOp stage);
+
+/// Otherwise, the contraction that it starts with, if that is to go through tiles in shared memory.
+/// The stage then has no other reduction, unless it is an `Attention`. In a matrix-vector product,
+/// the matrix is the second operand.
 std::optional<Contraction> getTiledContraction(plan::StageOp stage);
 
 bool isWeight(mlir::Value buffer);
 
 /// The stage's stores, and then its loads.
 llvm::SmallVector<Access, 0> getAccesses(plan::StageOp stage);
+
+/// The bytes that these accesses touch, counting each buffer's element once for each of them.
+double countBytesTouched(llvm::ArrayRef<Access> accesses);
 
 } // namespace weft

@@ -4,14 +4,17 @@
 //   %x16 = te.compute { arith.truncf (te.read %x) }
 //   %y   = te.compute reduce add { arith.extf (te.read %x16) * arith.extf (te.read %w16) }
 //
-// Sums stay in f32, and so does every other reader of %x, unless all of them are pools or plain
+// Sums stay in f32, and so does every other reader of %x, unless all of them are windows or plain
 // shortcuts. That keeps a normalisation's input wide, and the residual stream behind it.
+//
+// A product with too few rows for tensor cores has only its large weight stored narrow.
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "weft/Analysis/Access.h"
 #include "weft/Analysis/Constants.h"
 #include "weft/Analysis/Contraction.h"
+#include "weft/Analysis/Window.h"
 #include "weft/Reference/Interpreter.h"
 #include "weft/Transforms/Bodies.h"
 #include "weft/Transforms/Passes.h"
@@ -72,9 +75,15 @@ bool fitsRange(Value constant, FloatType type) {
                           largest <= APFloat::getLargest(semantics).convertToFloat());
 }
 
-/// A read that a reduction sums, or takes the largest of, as it is.
+/// A read that a reduction sums, or takes the largest of, as it is; or that a depthwise or grouped
+/// convolution slides over.
 bool isPooled(te::ReadOp read) {
   te::ComputeOp op = read.getParentOp();
+  if (std::optional<Contraction> product = Contraction::match(op)) {
+    std::optional<Window> window = Window::match(op);
+    return window && window->read == read && window->isWorthWalking() &&
+           (getPlainRead(product->lhs) == read || getPlainRead(product->rhs) == read);
+  }
   return op.getSimpleCombiner() && op.getSimpleCombiner() != te::Combiner::Mul &&
          op.getYielded().front() == read;
 }
@@ -100,9 +109,16 @@ public:
     };
     for (te::ComputeOp op : block.getOps<te::ComputeOp>()) {
       std::optional<Contraction> found = Contraction::match(op);
-      if (found && isLarge(*found) && !constants.contains(op.getResult(0)) &&
-          canRound(found->lhs) && canRound(found->rhs))
-        contractions.insert({op, *found});
+      if (!found || constants.contains(op.getResult(0)))
+        continue;
+      if (isLarge(*found)) {
+        if (canRound(found->lhs) && canRound(found->rhs))
+          contractions.insert({op, *found});
+      } else if (Value matrix = found->getLargeMatrix(); matrix && !type.isTF32()) {
+        auto read = matrix.getDefiningOp<te::ReadOp>();
+        if (read && constants.contains(read.getSource()) && canRound(matrix))
+          matrices.push_back(read);
+      }
     }
   }
 
@@ -111,6 +127,8 @@ public:
     for (Contraction &contraction : llvm::make_second_range(contractions))
       for (Value operand : {contraction.lhs, contraction.rhs})
         narrowOperand(operand.getDefiningOp<te::ReadOp>(), contraction);
+    for (te::ReadOp matrix : matrices)
+      readNarrowCopy(matrix);
     for (Value tensor : stored)
       for (Operation *user : llvm::to_vector(tensor.getUsers()))
         if (user->getParentOp() != getNarrowCopy(tensor).getDefiningOp())
@@ -218,6 +236,8 @@ private:
   FloatType type;
   DenseSet<Value> constants;
   llvm::MapVector<Operation *, Contraction> contractions;
+  /// The weights of matrix-vector products.
+  SmallVector<te::ReadOp> matrices;
   DenseMap<Value, Value> copies;
 };
 

@@ -88,7 +88,8 @@ struct RescaleWeightsPass : impl::RescaleWeightsBase<RescaleWeightsPass> {
     DenseSet<Value> constants = findConstantTensors(block);
     for (te::ComputeOp op : llvm::to_vector(block.getOps<te::ComputeOp>())) {
       std::optional<Contraction> product = Contraction::match(op);
-      if (!product || !product->isWorthTiling() || constants.contains(op.getResult(0)))
+      if (!product || (!product->isWorthTiling() && !product->getLargeMatrix()) ||
+          constants.contains(op.getResult(0)))
         continue;
       for (Value operand : {product->lhs, product->rhs})
         if (auto read = operand.getDefiningOp<te::ReadOp>();

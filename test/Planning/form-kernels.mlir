@@ -1,4 +1,6 @@
-// RUN: weft-opt %S/Inputs/two-convolutions.mlir --form-stages --assign-layouts --flatten-stages \
+// With 12 output channels, the second convolution has too many rows to be a matrix-vector product.
+// RUN: sed 's/<8x/<12x/g; s/d0 = 8/d0 = 12/' %S/Inputs/two-convolutions.mlir \
+// RUN:   | weft-opt --form-stages --assign-layouts --flatten-stages \
 // RUN:   --pack-weights --form-kernels | FileCheck %s --check-prefix=CONV
 // RUN: weft-opt %s --form-stages --flatten-stages --form-kernels=target=sm_90 | FileCheck %s
 // RUN: not weft-opt %s --form-stages --form-kernels=target=sm_10 2>&1 | FileCheck %s --check-prefix=BAD

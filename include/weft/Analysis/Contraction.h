@@ -15,9 +15,12 @@ struct Contraction {
 
   /// The product of the extents of `axes`.
   int64_t getExtent(llvm::ArrayRef<unsigned> axes) const;
-  /// Whether M and N are both long enough for a tile to reuse its operands. A matrix-vector
-  /// product or a depthwise convolution is better run as the plain reduction that it also is.
+  /// Whether M and N are both long enough for a tile to reuse its operands. They are not in a
+  /// matrix-vector product or a depthwise convolution.
   bool isWorthTiling() const;
+  /// The operand along the longer of M and N, if it is so large that fetching it sets the time
+  /// however short the other is.
+  mlir::Value getLargeMatrix() const;
   /// Exchanges the operands, and so M and N.
   void transpose();
 
@@ -29,6 +32,12 @@ struct Contraction {
   /// along N. An axis that neither uses counts as M.
   llvm::SmallVector<unsigned> batch, m, n, k;
 };
+
+/// The fewest columns in a tile of a contraction whose factors have this type.
+inline int64_t getNarrowestTile(mlir::Type operand) { return operand.isF32() ? 32 : 16; }
+
+/// The f16 or bf16 that `factor` is widened from, or else `factor`.
+mlir::Value getUnwidened(mlir::Value factor);
 
 /// The read behind `operand`, if copying bytes is all that it takes: the operand is a read, or a
 /// read rounded to tf32, and any guard fills with zero.

@@ -32,8 +32,8 @@ struct ContractionTiling {
 llvm::SmallVector<ContractionTiling, 0> rankTilings(const ContractionProblem &problem,
                                                     const Target &target);
 
-/// The first of `rankTilings`, which must not be empty.
-ContractionTiling chooseTiling(const ContractionProblem &problem, const Target &target);
+/// The powers of two from `least` on, up to the first that covers `extent` or is `most`.
+llvm::SmallVector<int64_t> getTileSides(int64_t least, int64_t most, int64_t extent);
 
 /// The most columns of a row that a thread of a Rows stage may hold in registers. It bounds
 /// `ceil(columns / (threads_per_row * vector)) * vector` when the stage has a map over

@@ -1,7 +1,8 @@
-// Prints the two operands and the epilogue that device/contraction.cuh takes.
+// Prints the two operands and the epilogue that device/contraction.cuh and device/matvec.cuh take.
 
 #include "lib/Codegen/CUDA/Stages.h"
 #include "weft/Analysis/Contraction.h"
+#include "weft/Planning/MatVecModel.h"
 
 #include <numeric>
 
@@ -35,6 +36,14 @@ void printEpilogue(KernelScope &kernel, Code &code, plan::StageOp stage, Value s
   code.lambda("auto epilogue = ", "u32 b, u32 m, u32 n", atPoint, ";");
 }
 
+std::optional<Contraction> matchProduct(KernelScope &kernel, plan::StageOp stage) {
+  std::optional<Contraction> product = Contraction::match(*stage.getComputes().begin());
+  if (!product)
+    kernel.fail(stage)
+        << "is scheduled as a contraction, but does not start with a sum of products";
+  return product;
+}
+
 bool holds(Value buffer, Type element, int64_t count) {
   auto type = cast<MemRefType>(buffer.getType());
   return type.getElementType() == element && type.getNumElements() >= count;
@@ -55,8 +64,9 @@ void printOperand(KernelScope &kernel, Code &code, StringRef name, Value operand
   StringRef element = getTypeName(operand.getType()), pathName;
   if (computed) {
     body.nest.afterLanes.returns(body.nest.collect(element, body.print(operand)));
-    pathName =
-        isCoalescedAcrossRows(body.getLoads(), row, perChunk) ? "ComputedAcrossRows" : "Computed";
+    // Threads that went down fewer than eight rows would share banks.
+    bool goesDown = domain[row] >= 8 && isCoalescedAcrossRows(body.getLoads(), row, perChunk);
+    pathName = goesDown ? "ComputedAcrossRows" : "Computed";
   } else {
     unsigned along = path == plan::OperandPath::AlongK ? K : row;
     te::ReadOp read = getPlainRead(operand);
@@ -82,12 +92,9 @@ void printOperand(KernelScope &kernel, Code &code, StringRef name, Value operand
 }
 
 Code printContraction(KernelScope &kernel, plan::StageOp stage, plan::ContractionAttr schedule) {
-  std::optional<Contraction> product = Contraction::match(*stage.getComputes().begin());
-  if (!product) {
-    kernel.fail(stage)
-        << "is scheduled as a contraction, but does not start with a sum of products";
+  std::optional<Contraction> product = matchProduct(kernel, stage);
+  if (!product)
     return {};
-  }
   SmallVector<int64_t> domain = stage.getDomain();
 
   Code code;
@@ -124,6 +131,32 @@ Code printContraction(KernelScope &kernel, plan::StageOp stage, plan::Contractio
                  {"vector", schedule.getVector()}});
   StringRef type = getTypeName(product->lhs.getType());
   code.define("auto", {"stage"}, call("contraction<" + type + ", kShape>", arguments));
+  return code;
+}
+
+Code printMatVec(KernelScope &kernel, plan::StageOp stage, plan::MatVecAttr schedule) {
+  std::optional<Contraction> product = matchProduct(kernel, stage);
+  if (!product)
+    return {};
+  SmallVector<int64_t> domain = stage.getDomain();
+  if (domain[M] > kMostMatVecRows || product->lhs.getType().isTF32())
+    kernel.fail(stage) << "has tf32 operands or more than " << kMostMatVecRows
+                       << " rows; schedule it as a contraction";
+
+  Code code;
+  printOperand(kernel, code, "lhs", getUnwidened(product->lhs), M, schedule.getLhs());
+  printOperand(kernel, code, "rhs", getUnwidened(product->rhs), N, schedule.getRhs());
+  printEpilogue(kernel, code, stage, product->op.getResult(0), 1);
+  code.constant("kShape", "MatVecShape",
+                {{"batch", domain[Batch]},
+                 {"m", domain[M]},
+                 {"n", domain[N]},
+                 {"k", domain[K]},
+                 {"tileN", schedule.getTileN()},
+                 {"tileK", schedule.getTileK()},
+                 {"warps", schedule.getWarps()},
+                 {"slots", schedule.getSlots()}});
+  code.define("auto", {"stage"}, call("matvec<kShape>", {{"lhs"}, {"rhs"}, {"epilogue"}}));
   return code;
 }
 

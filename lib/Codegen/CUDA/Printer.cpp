@@ -28,6 +28,13 @@ static LogicalResult checkDomain(plan::StageOp stage) {
                          "elements; compile for smaller sizes");
 }
 
+void printShape(Code &code, plan::StageOp stage, StringRef type,
+                SmallVector<std::pair<StringRef, int64_t>> fields) {
+  if (stage.getSlabs() > 1)
+    fields.emplace_back("slabs", stage.getSlabs());
+  code.constant("kShape", type, fields);
+}
+
 FailureOr<StageSource> printStage(plan::StageOp stage) {
   if (failed(checkDomain(stage)))
     return failure();
@@ -44,6 +51,8 @@ FailureOr<StageSource> printStage(plan::StageOp stage) {
     }
   };
   with(printContraction);
+  with(printMatVec);
+  with(printWindow);
   with(printAttention);
   with(printRows);
   with(printPoints);

@@ -26,9 +26,9 @@ Reduction::Reduction(KernelScope &kernel, Code &code, te::ComputeOp op,
   }
 }
 
-void Reduction::printStep(BodyPrinter &body, ArrayRef<Expr> into) {
+void Reduction::printStep(BodyPrinter &body, ArrayRef<Expr> into, ValueRange next) const {
   SmallVector<Expr> arguments(into);
-  for (Value yielded : op.getYielded())
+  for (Value yielded : next)
     arguments.push_back(body.print(yielded));
   body.nest.lanes.statement(call(combine.text, arguments));
 }

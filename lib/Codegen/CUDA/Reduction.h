@@ -13,7 +13,11 @@ public:
   Reduction(KernelScope &kernel, Code &code, te::ComputeOp op, std::optional<int64_t> lanes);
 
   /// Folds in what the op yields at `body`'s point.
-  void printStep(BodyPrinter &body, llvm::ArrayRef<Expr> into);
+  void printStep(BodyPrinter &body, llvm::ArrayRef<Expr> into) {
+    printStep(body, into, op.getYielded());
+  }
+  /// Folds in `next`, which a copy of the op's body yields.
+  void printStep(BodyPrinter &body, llvm::ArrayRef<Expr> into, mlir::ValueRange next) const;
   Expr getResult(unsigned index, const Expr &finalState);
 
   te::ComputeOp op;

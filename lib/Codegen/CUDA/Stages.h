@@ -28,10 +28,16 @@ llvm::SmallVector<llvm::StringRef> getNodes(plan::StageOp stage);
 mlir::FailureOr<KernelSource> printMergedKernel(plan::KernelOp kernel);
 
 Code printContraction(KernelScope &kernel, plan::StageOp stage, plan::ContractionAttr schedule);
+Code printMatVec(KernelScope &kernel, plan::StageOp stage, plan::MatVecAttr schedule);
+Code printWindow(KernelScope &kernel, plan::StageOp stage, plan::WindowAttr schedule);
 Code printAttention(KernelScope &kernel, plan::StageOp stage, plan::AttentionAttr schedule);
 Code printRows(KernelScope &kernel, plan::StageOp stage, plan::RowsAttr schedule);
 Code printPoints(KernelScope &kernel, plan::StageOp stage, plan::PointsAttr schedule);
 Code printCell(KernelScope &kernel, plan::StageOp stage, plan::CellAttr schedule);
+
+/// Defines `kShape`, whose last field is left out unless the stage has slabs.
+void printShape(Code &code, plan::StageOp stage, llvm::StringRef type,
+                llvm::SmallVector<std::pair<llvm::StringRef, int64_t>> fields);
 
 /// Defines `name` as an `Operand` of device/operand.cuh. `operand` is a scalar in a reduction over
 /// [batch, M, N] and [K], and `row` is whichever of M and N it varies along.

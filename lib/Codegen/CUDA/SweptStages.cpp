@@ -72,14 +72,6 @@ void bindAll(BodyPrinter &body, const Earlier &earlier) {
     body.bind(tensor, expr);
 }
 
-/// Defines `kShape`, whose last field is left out unless the stage has slabs.
-void printShape(Code &code, plan::StageOp stage, StringRef type,
-                SmallVector<std::pair<StringRef, int64_t>> fields) {
-  if (stage.getSlabs() > 1)
-    fields.emplace_back("slabs", stage.getSlabs());
-  code.constant("kShape", type, fields);
-}
-
 } // namespace
 
 Code printRows(KernelScope &kernel, plan::StageOp stage, plan::RowsAttr schedule) {

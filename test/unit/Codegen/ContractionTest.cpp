@@ -183,14 +183,14 @@ TEST_F(ContractionTest, ConvolvesWithPaddingAndStride) {
                           {"C", str(channels)}})};
   };
   ContractionProblem problem{1, 98, 24, 9 * 24, getType("f16"), AlongK, AlongK, 8};
-  check(problem, chooseTiling(problem, *target), getWindows(24));
+  check(problem, rankTilings(problem, *target).front(), getWindows(24));
   problem = {1, 98, 24, 9 * 3, getType("f16"), Computed, Computed, 8};
-  check(problem, chooseTiling(problem, *target), getWindows(3));
+  check(problem, rankTilings(problem, *target).front(), getWindows(3));
 }
 
 TEST_F(ContractionTest, GathersRowsAndMultipliesByAWeight) {
   ContractionProblem problem{1, 21, 16, 72, getType("f16"), AlongK, AlongMN, 8};
-  check(problem, chooseTiling(problem, *target),
+  check(problem, rankTilings(problem, *target).front(),
         {"8x$K", "1",
          R"(%id = te.read %ids[d1] : memref<$Mxi64>
             %row = te.bound %id below 8
@@ -208,7 +208,8 @@ TEST_F(ContractionTest, GathersRowsAndMultipliesByAWeight) {
 TEST_F(ContractionTest, DeepProductsSplitAndLargeOnesTakeLargeTiles) {
   for (const Target &card : getTargets()) {
     auto choose = [&](int64_t m, int64_t n, int64_t k) {
-      return chooseTiling({1, m, n, k, getType("f16"), AlongK, AlongK, 8}, card);
+      ContractionProblem problem{1, m, n, k, getType("f16"), AlongK, AlongK, 8};
+      return rankTilings(problem, card).front();
     };
     EXPECT_GT(choose(49, 512, 4608).schedule.getSplitK(), 1) << card.name.str();
     ContractionTiling large = choose(4096, 4096, 4096);

@@ -3,7 +3,7 @@
 
 #include "kernel.cuh"
 #include "multiplier.cuh"
-#include "operand.cuh"
+#include "product.cuh"
 #include "scalar.cuh"
 
 namespace weft {
@@ -68,10 +68,11 @@ struct Contraction {
       Either<kTensorCores, TensorCoreMultiplier<T, LhsTile, RhsTile, kWarpM, kWarpN, kShape.tileK>,
              FmaMultiplier<LhsTile, RhsTile, kWarpM, kWarpN, kShape.tileK>>;
   using Sums = typename Multiplier::Sums;
+  using Slot = ProductSlot<LhsTile, RhsTile, kShape.tileK>;
 
   static constexpr u32 kTiles = kShape.batch * kTilesM * kTilesN * kShape.splitK;
   static constexpr u32 kSlots = kShape.slots;
-  static constexpr u32 kSlotBytes = LhsTile::Layout::kBytes + RhsTile::Layout::kBytes;
+  static constexpr u32 kSlotBytes = Slot::kBytes;
   static constexpr u32 kScratchBytes = kShape.tileM * kShape.tileN * sizeof(f32);
 
   static_assert(Multiplier::kGroups >= 2, "tile_k holds two groups, one for each set of fragments");
@@ -89,25 +90,6 @@ struct Contraction {
     return getFirstStep(tile % kShape.splitK + 1) - getFirstStep(tile % kShape.splitK);
   }
 
-  template <class LoadLhs, class LoadRhs>
-  struct Loader {
-    LoadLhs loadLhs;
-    LoadRhs loadRhs;
-    u32 firstStep;
-
-    WEFT_INLINE void constants(u32 step, Shared slot) const { fill<true>(step, slot); }
-    WEFT_INLINE void activations(u32 step, Shared slot) const { fill<false>(step, slot); }
-
-    template <bool kConstant>
-    WEFT_INLINE void fill(u32 step, Shared slot) const {
-      u32 k = (firstStep + step) * kShape.tileK;
-      if constexpr (Lhs::kConstant == kConstant)
-        loadLhs(k, slot);
-      if constexpr (Rhs::kConstant == kConstant)
-        loadRhs(k, slot + LhsTile::Layout::kBytes);
-    }
-  };
-
   WEFT_INLINE auto load(u32 tile, u32 thread) const { return makeLoader<true>(tile, thread); }
   WEFT_INLINE auto loadConstants(u32 tile, u32 thread) const {
     return makeLoader<false>(tile, thread);
@@ -118,9 +100,8 @@ struct Contraction {
   WEFT_INLINE Sums compute(u32 tile, u32 thread, Feed &feed) const {
     Multiplier multiplier = getMultiplier(thread);
     Shared slot = feed.acquire();
-    auto read = [&](u32 group) WEFT_LAMBDA {
-      return multiplier.read(slot, slot + LhsTile::Layout::kBytes, group);
-    };
+    auto read = [&](u32 group)
+                    WEFT_LAMBDA { return multiplier.read(slot, slot + Slot::kRhsOffset, group); };
 
     Sums sums{};
     typename Multiplier::Fragments fragments[2] = {read(0)};
@@ -157,24 +138,11 @@ struct Contraction {
 
 private:
   using Staged = Staging<kShape.tileN, Multiplier::kLaneRowStride>;
-  struct Corner {
-    u32 batch, m, n;
-  };
 
-  /// Making an operand's loader evaluates its rows' terms, which may read memory.
   template <bool kWithActivations>
   WEFT_INLINE auto makeLoader(u32 tile, u32 thread) const {
-    Corner corner = getCorner(tile);
-    auto make = [&]<class Tile, class Of>(Tile, const Of &operand, u32 firstRow) WEFT_LAMBDA {
-      if constexpr (kWithActivations || Of::kConstant)
-        return Tile::makeLoader(operand, corner.batch, firstRow, thread);
-      else
-        return nullptr;
-    };
-    auto loadLhs = make(LhsTile{}, lhs, corner.m);
-    auto loadRhs = make(RhsTile{}, rhs, corner.n);
-    return Loader<decltype(loadLhs), decltype(loadRhs)>{loadLhs, loadRhs,
-                                                        getFirstStep(tile % kShape.splitK)};
+    return Slot::template makeLoader<kWithActivations>(lhs, rhs, getCorner(tile),
+                                                       getFirstStep(tile % kShape.splitK), thread);
   }
 
   /// Blocks that run together should share operands in L2, so tiles go column by column within a
