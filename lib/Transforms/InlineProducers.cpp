@@ -4,13 +4,14 @@
 //   %y = te.compute [d0, d1] { relu(te.read %t[d0 * 2, d1]) }
 //     ->  %y = te.compute [d0, d1] { relu(te.read %a[d1, d0 * 2]) }
 //
-// Assumes simplified `te`, and leaves it so. No arithmetic is ever repeated: a map with several
-// readers stays, and --form-stages decides whether it reaches memory.
+// Assumes simplified `te`, and leaves it so. A map with several readers is repeated in them only if
+// that costs less than a trip through memory. Otherwise --form-stages decides whether it takes one.
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Matchers.h"
 #include "weft/Analysis/Access.h"
 #include "weft/Analysis/Constants.h"
+#include "weft/Analysis/Contraction.h"
 #include "weft/Transforms/Bodies.h"
 #include "weft/Transforms/Passes.h"
 
@@ -70,6 +71,33 @@ bool isInlinableMap(te::ReadOp read, te::ComputeOp producer) {
   return ShapedType::getNumElements(consumer.getDomain()) <= read.getSourceType().getNumElements();
 }
 
+/// Whether `map` would be a stage of its own, and its readers can repeat its work for less.
+bool isWorthRepeating(te::ComputeOp map, const DenseSet<Value> &constants) {
+  /// What a load or a store costs, in scalar ops.
+  constexpr int64_t kOpsPerAccess = 8;
+  int64_t perPoint = 0;
+  for (Operation &op : map.getBody()->without_terminator()) {
+    auto read = dyn_cast<te::ReadOp>(op);
+    if (read && read.getSource().getDefiningOp<te::ComputeOp>() &&
+        !constants.contains(read.getSource()) && invertRead(read))
+      return false; // It can run in the stage that makes its input.
+    perPoint += read ? kOpsPerAccess : op.hasTrait<OpTrait::ConstantLike>() ? 0 : 1;
+  }
+
+  int64_t points = ShapedType::getNumElements(map.getShape()), pointsRead = 0;
+  bool canShareStage = true;
+  for (Operation *user : map->getUsers()) {
+    auto read = dyn_cast<te::ReadOp>(user);
+    if (!read || read.getOtherwise() || !read.getSymbols().empty() ||
+        Contraction::match(read.getParentOp()))
+      return false;
+    pointsRead += ShapedType::getNumElements(read.getParentOp().getDomain());
+    canShareStage &= invertRead(read).has_value();
+  }
+  return !canShareStage && !constants.contains(map.getResult(0)) &&
+         pointsRead * perPoint <= points * perPoint + (points + pointsRead) * kOpsPerAccess;
+}
+
 void inlineRead(te::ReadOp read, te::ComputeOp producer) {
   OpBuilder builder(read);
   Value element = cloneBodyAt(builder, producer, read.getIndices(), read.getSymbols()).front();
@@ -125,6 +153,17 @@ struct InlineProducersPass : impl::InlineProducersBase<InlineProducersPass> {
                  constants.contains(read.getParentOp().getResult(0)) &&
              isInlinableMap(read, producer);
     });
+
+    // Of two such maps in a row only the first is repeated, since the costs would multiply.
+    DenseSet<Operation *> repeated;
+    for (te::ComputeOp op : block.getOps<te::ComputeOp>())
+      if (!op.isReduction() && isWorthRepeating(op, constants) &&
+          llvm::none_of(op.getReads(), [&](te::ReadOp read) {
+            return repeated.contains(read.getSource().getDefiningOp());
+          }))
+        repeated.insert(op);
+    inlineWhere(block,
+                [&](te::ReadOp, te::ComputeOp producer) { return repeated.contains(producer); });
   }
 };
 

@@ -124,3 +124,45 @@ func.func @gathers_through_a_view(%x: tensor<4x9xf32>, %id: tensor<i64>) -> tens
   }
   return %y : tensor<4xf32>
 }
+
+// CHECK-LABEL: @repeats_a_map_for_less_than_its_trip_through_memory
+// CHECK-NOT: [d0 = 64]
+// CHECK-COUNT-2: math.exp
+func.func @repeats_a_map_for_less_than_its_trip_through_memory(%x: tensor<64xf32>) -> (tensor<32xf32>, tensor<16xf32>) {
+  %map = te.compute [d0 = 64] : tensor<64xf32> {
+    %a = te.read %x[d0] : tensor<64xf32>
+    %b = math.exp %a : f32
+    te.yield %b : f32
+  }
+  %even = te.compute [d0 = 32] : tensor<32xf32> {
+    %a = te.read %map[d0 * 2] : tensor<64xf32>
+    %b = arith.negf %a : f32
+    te.yield %b : f32
+  }
+  %pooled = te.compute [d0 = 16] reduce max [d1 = 6] : tensor<16xf32> {
+    %a = te.read %map[(d0 + d1) mod 64] : tensor<64xf32>
+    te.yield %a : f32
+  }
+  return %even, %pooled : tensor<32xf32>, tensor<16xf32>
+}
+
+// CHECK-LABEL: @keeps_a_map_that_would_be_repeated_too_often
+// CHECK: math.exp
+// CHECK-NOT: math.exp
+func.func @keeps_a_map_that_would_be_repeated_too_often(%x: tensor<64xf32>) -> (tensor<32xf32>, tensor<16xf32>) {
+  %map = te.compute [d0 = 64] : tensor<64xf32> {
+    %a = te.read %x[d0] : tensor<64xf32>
+    %b = math.exp %a : f32
+    te.yield %b : f32
+  }
+  %even = te.compute [d0 = 32] : tensor<32xf32> {
+    %a = te.read %map[d0 * 2] : tensor<64xf32>
+    %b = arith.negf %a : f32
+    te.yield %b : f32
+  }
+  %pooled = te.compute [d0 = 16] reduce max [d1 = 80] : tensor<16xf32> {
+    %a = te.read %map[(d0 + d1) mod 64] : tensor<64xf32>
+    te.yield %a : f32
+  }
+  return %even, %pooled : tensor<32xf32>, tensor<16xf32>
+}
