@@ -1,6 +1,7 @@
 #include "weft/Analysis/Reuse.h"
 
 #include "dialects/Plan/Plan.h"
+#include "weft/Analysis/Access.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -9,6 +10,8 @@ namespace weft {
 
 static SetVector<Value> getValuesRead(Operation *node) {
   SetVector<Value> sources;
+  if (auto recurrence = dyn_cast<te::RecurOp>(node))
+    sources.insert_range(recurrence.getInitial());
   node->walk([&](te::ReadOp read) {
     if (!node->isAncestor(read.getSource().getParentBlock()->getParentOp()))
       sources.insert(read.getSource());
@@ -22,6 +25,11 @@ static SmallVector<Value> getValuesWritten(Operation *node) {
   return written;
 }
 
+static bool isRecurrent(Operation *node) {
+  auto stage = dyn_cast<plan::StageOp>(node);
+  return isa<te::RecurOp>(node) || (stage && stage.getRecurrent());
+}
+
 bool Reuse::isSpatial() const {
   return llvm::any_of(waves, [](ArrayRef<unsigned> wave) { return wave.size() > 1; });
 }
@@ -29,7 +37,8 @@ bool Reuse::isSpatial() const {
 DependencyGraph::DependencyGraph(Operation *root) {
   root->walk([&](Operation *op) {
     if (isa<plan::StageOp>(op) ||
-        (isa<te::ComputeOp>(op) && !op->getParentOfType<plan::ProgramOp>()))
+        (isa<te::ComputeOp, te::RecurOp>(op) && !op->getParentOfType<plan::ProgramOp>() &&
+         !op->getParentOfType<te::RecurOp>()))
       nodes.push_back(op);
   });
   producers.resize(nodes.size());
@@ -38,9 +47,9 @@ DependencyGraph::DependencyGraph(Operation *root) {
   for (auto [node, op] : llvm::enumerate(nodes)) {
     SetVector<Value> sources = getValuesRead(op);
     for (Value source : sources) {
-      if (std::optional<unsigned> producer = touch(source, node).producer) {
-        producers[node].push_back(*producer);
-        ancestors[node].set(*producer) |= ancestors[*producer];
+      for (unsigned producer : touch(source, node).producers) {
+        producers[node].push_back(producer);
+        ancestors[node].set(producer) |= ancestors[producer];
       }
     }
     llvm::sort(producers[node]);
@@ -49,7 +58,12 @@ DependencyGraph::DependencyGraph(Operation *root) {
     for (Value source : sources)
       addConsumer(values[source], node);
     for (Value result : getValuesWritten(op))
-      touch(result, node).producer = node;
+      touch(result, node).producers.push_back(node);
+    if (isRecurrent(op))
+      op->walk([&](te::ReadOp read) {
+        if (sources.contains(read.getSource()) && !getAxesUsed(read)[0])
+          values[read.getSource()].isReadAtEveryStep = true;
+      });
   }
 }
 

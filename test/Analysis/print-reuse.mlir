@@ -90,3 +90,33 @@ plan.program {
     plan.store %u to %y[d0] : tensor<8xf32>, memref<8xf32>
   }
 }
+
+// -----
+
+func.func @a_recurrence_reuses_its_weights(
+    // expected-remark @+1 {{live [0, 0], read by (0): temporal reuse}}
+    %w: tensor<4xf32>,
+    // expected-remark @+1 {{live [0, 0], read by (0): no reuse}}
+    %x: tensor<3x4xf32>,
+    // expected-remark @+1 {{live [0, 0], read by (0): no reuse}}
+    %first: tensor<4xf32>) {
+  // expected-remark @+2 {{node 0 after ()}}
+  // expected-remark @+1 {{live [0, 1], read by (1): no reuse}}
+  %all = te.recur (%first) : (tensor<4xf32>) -> tensor<3x4xf32> {
+  ^bb0(%before: tensor<3x4xf32>):
+    %after = te.compute [d0 = 3, d1 = 4] : tensor<3x4xf32> {
+      %a = te.read %before[d0, d1] : tensor<3x4xf32>
+      %b = te.read %w[d1] : tensor<4xf32>
+      %c = te.read %x[d0, d1] : tensor<3x4xf32>
+      %v = math.fma %a, %b, %c : f32
+      te.yield %v : f32
+    }
+    te.yield %after : tensor<3x4xf32>
+  }
+  // expected-remark @+1 {{node 1 after (0)}}
+  %last = te.compute [d0 = 4] : tensor<4xf32> {
+    %a = te.read %all[2, d0] : tensor<3x4xf32>
+    te.yield %a : f32
+  }
+  return
+}

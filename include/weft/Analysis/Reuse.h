@@ -16,19 +16,22 @@ namespace weft {
 /// Nodes are named by their positions in the graph.
 struct Reuse {
   bool isSpatial() const;
-  bool isTemporal() const { return waves.size() > 1; }
+  bool isTemporal() const { return waves.size() > 1 || isReadAtEveryStep; }
 
-  /// Absent for an input or a weight.
-  std::optional<unsigned> producer;
+  /// None for an input or a weight, and several for a buffer that is stored in parts.
+  llvm::SmallVector<unsigned, 1> producers;
   llvm::SmallVector<llvm::SmallVector<unsigned>> waves;
   /// The first and last nodes that touch it.
   unsigned first = 0, last = 0;
+  /// Whether a recurrence reads the same elements of it again and again, as it does its weights.
+  bool isReadAtEveryStep = false;
 };
 
 class DependencyGraph {
 public:
   /// The nodes are the `plan.stage`s under `root`, which pass buffers to each other, and the
-  /// `te.compute`s outside any program, which pass tensors. Each value must have one producer.
+  /// `te.compute`s and whole `te.recur`s outside any program, which pass tensors. What a recurrent
+  /// stage reads of earlier steps is no edge.
   explicit DependencyGraph(mlir::Operation *root);
 
   /// In program order.
