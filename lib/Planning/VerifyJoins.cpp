@@ -7,6 +7,7 @@
 #include "weft/Analysis/Slabs.h"
 #include "weft/Analysis/StageOrder.h"
 #include "weft/Planning/Passes.h"
+#include "weft/Planning/Resources.h"
 
 using namespace mlir;
 
@@ -69,14 +70,7 @@ LogicalResult verifyProgress(plan::KernelOp kernel, const Target &target) {
     return kernel.emitOpError("has blocks that wait for each other, which ")
            << target.name << " does not allow";
 
-  constexpr int64_t kMostRegisters = 256;
-  int64_t threads = kernel.getThreads(), sharedBytes = kernel.getSharedBytes();
-  int64_t resident =
-      target.multiprocessors *
-      std::min(Target::kRegistersPerMultiprocessor / (threads * kMostRegisters),
-               target.sharedBytesPerMultiprocessor / (sharedBytes + Target::kReservedSharedBytes));
-  if (cluster > 1)
-    resident = std::min(resident, target.residentClusters * cluster);
+  int64_t resident = Resources::of(kernel).countResidentBlocks(target);
   if (blocks > resident)
     return kernel.emitOpError("could deadlock: its ")
            << blocks << " blocks wait for each other, and only " << resident << " can be resident";

@@ -1,6 +1,7 @@
 // Random graphs must keep their values through every pass, and on the emulator.
 
 #include "RandomGraph.h"
+#include "RandomRecurrence.h"
 #include "Seeds.h"
 #include "dialects/Plan/Plan.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -41,10 +42,14 @@ std::vector<HostTensor> interpret(Operation *op, ArrayRef<HostTensor> inputs) {
   return unwrap(runProgram(cast<plan::ProgramOp>(op), inputs));
 }
 
+std::string makeModel(unsigned seed) {
+  constexpr unsigned kRecurrentOneIn = 8;
+  return seed % kRecurrentOneIn == 0 ? makeRandomRecurrence(seed) : makeRandomGraph(seed);
+}
+
 /// A graph, the options to compile it with, and what it should give.
 struct Trial {
-  explicit Trial(unsigned seed)
-      : text(makeRandomGraph(seed)), model(unwrap(OnnxModel::parse(text))) {
+  explicit Trial(unsigned seed) : text(makeModel(seed)), model(unwrap(OnnxModel::parse(text))) {
     std::mt19937 random(seed);
     options.precision = static_cast<Precision>(random() % 4);
     options.fusion = static_cast<Fusion>(random() % 6);
@@ -90,7 +95,7 @@ void forEachTrial(unsigned usualCount, function_ref<void(Trial &)> test) {
     int earlierFailures = result.total_part_count();
     auto showGraph = llvm::make_scope_exit([&] {
       if (result.total_part_count() > earlierFailures || std::uncaught_exceptions() > 0)
-        llvm::errs() << makeRandomGraph(seed);
+        llvm::errs() << makeModel(seed);
     });
     Trial trial(seed);
     test(trial);
