@@ -67,7 +67,7 @@ void seedEmulator(uint64_t seed) { WEFT_EMULATOR(weft_emulator_set_seed)(seed); 
 
 void resetEmulatorStats() { WEFT_EMULATOR(weft_emulator_reset_stats)(); }
 
-json::Object getEmulatorStats() {
+json::Object getEmulatorStats(uint64_t weightAddress) {
   weft_emulator_stats stats{};
   json::Array kernels;
   while (const char *name = WEFT_EMULATOR(weft_emulator_get_kernel_stats)(kernels.size(), &stats)) {
@@ -79,6 +79,7 @@ json::Object getEmulatorStats() {
   json::Object totals = getCounts(stats);
   totals["global_steps"] = stats.global_steps;
   totals["peak_device_bytes"] = stats.peak_device_bytes;
+  totals["weight_read_bytes"] = WEFT_EMULATOR(weft_emulator_get_read_bytes)(weightAddress);
   totals["kernels"] = std::move(kernels);
   return totals;
 }

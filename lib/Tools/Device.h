@@ -23,7 +23,8 @@ const Target *findGpuTarget();
 
 void seedEmulator(uint64_t seed);
 void resetEmulatorStats();
-/// The totals since the last reset, and each kernel's share under "kernels".
-llvm::json::Object getEmulatorStats();
+/// The totals since the last reset, and each kernel's share under "kernels". The weights are the
+/// allocation at `weightAddress`.
+llvm::json::Object getEmulatorStats(uint64_t weightAddress);
 
 } // namespace weft::tools

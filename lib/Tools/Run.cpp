@@ -87,7 +87,8 @@ void RunCommand::execute() const {
         flags.data.empty() ? serializeNpy(tensor)
                            : serializeTensorProto(tensor.name, tensor.getType(), tensor.value));
   if (!stats.empty())
-    files.emplace_back(stats).write(formatJson(getEmulatorStats()));
+    files.emplace_back(stats).write(
+        formatJson(getEmulatorStats(job.bundle->describe().weight_address)));
   for (PendingFile &file : files)
     file.commit();
   for (auto [path, tensor] : zip_equal(paths, outputs))

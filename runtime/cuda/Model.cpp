@@ -117,6 +117,7 @@ void Model::uploadWeights() {
   }
 
   weights = device.allocate(info.weight_bytes, "the weights");
+  info.weight_address = info.weight_bytes ? weights.get() : 0;
   Stream stream = device.createStream();
   for (auto [blob, offset] : weightOffsets) {
     Bytes bytes = bundle->getBlob(blob);

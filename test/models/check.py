@@ -32,7 +32,7 @@ LEVELS = ["none", "horizontal", "vertical", "merge", "reuse"]
 JOB_COLUMNS = {"model": 21, "target": 16, "type": 5, "fusion": 10}
 COUNT_COLUMNS = {"kernels": 10, "steps": 11, "error": 9}
 CHECK_COLUMNS = COUNT_COLUMNS | {
-    **{"arithmetic": 12, "spread": 16, "tensor": 8, "spills": 8, "conflicts": 11},
+    **{"arithmetic": 12, "spread": 16, "weights MB": 13, "tensor": 8, "spills": 8, "conflicts": 11},
     **{"emulator s": 12, "compile s": 11, "compile MB": 13},
 }
 ABLATION_COLUMNS = COUNT_COLUMNS | {"read MB": 12, "written MB": 12, "GFLOP": 9}
@@ -93,6 +93,16 @@ def check_spread(job: Job, result: Result) -> tuple[Cells, Limits]:
     return {"spread": beside(cell, MIN_LARGE_STAGE_BLOCKS)}, {complaint: narrow == 0}
 
 
+def check_weights(job: Job, result: Result) -> tuple[Cells, Limits]:
+    read, budget = result.most("weight_read_bytes"), get_budget(job)
+    cell = f"{read / MB:.1f}"
+    if not (budget and (most := budget.weight_read_bytes)):
+        return {"weights MB": cell}, {}
+    return {"weights MB": beside(cell, most // MB)}, {
+        f"it reads over {most // MB} MB of weights": read <= most
+    }
+
+
 def check_kernels(job: Job, result: Result) -> tuple[Cells, Limits]:
     cells = {
         "tensor": f"{result.tensor_core_share:.1%}",
@@ -127,6 +137,8 @@ def check_usage(job: Job, result: Result) -> tuple[Cells, Limits]:
     return cells, {"compiling takes too much memory": compiler.peak_bytes < most_bytes}
 
 
+PARTS = [check_outputs, check_counts, check_spread, check_weights, check_kernels, check_usage]
+
 # The ablation needs `--fusion none` twice: as a row, and to weigh the arithmetic of `reuse`.
 measure_once = cache(measure)
 
@@ -137,7 +149,7 @@ def check(job: Job, seeds: int) -> tuple[Cells, list[str]]:
     complaints = []
     try:
         result = measure_once(job, seeds)
-        for part in (check_outputs, check_counts, check_spread, check_kernels, check_usage):
+        for part in PARTS:
             more, limits = part(job, result)
             cells |= more
             complaints += [complaint for complaint, holds in limits.items() if not holds]

@@ -18,6 +18,7 @@ class Budget:
 
     kernels: int
     global_steps: int
+    weight_read_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ PRETRAINED = {
 SEEDED = {
     "bert": Model(budget=Budget(4, 62), compile_s=15, emulator_s=90),
     "resnext101": Model(budget=Budget(16, 80)),
-    "lstm": Model(budget=Budget(1, 112), precisions=("f32",)),
+    "lstm": Model(budget=Budget(1, 112, weight_read_bytes=22 * MB), precisions=("f32",)),
     "efficientnet": Model(budget=Budget(16, 70)),
     "swin": Model(budget=Budget(16, 135)),
     "mmoe": Model(budget=Budget(1, 1), precisions=("f32",)),

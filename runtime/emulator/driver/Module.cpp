@@ -56,6 +56,7 @@ void load(State &state, CUmod_st &module, const char *image) {
     Allocation &allocation = *state.memory.find(module.globals.find(variable.name)->second);
     if (allocation.bytes != variable.bytes())
       fail(CUDA_ERROR_INVALID_PTX, "'", variable.name, "' is declared with two sizes");
+    allocation.isConstant = variable.isConstant;
     initialize(variable, module.globals, allocation.data.get());
   }
 

@@ -90,11 +90,18 @@ const char *weft_emulator_get_kernel_stats(size_t index, weft_emulator_stats *st
   return kernels[index].name.c_str();
 }
 
+uint64_t weft_emulator_get_read_bytes(uint64_t address) {
+  std::scoped_lock lock(theState().mutex);
+  const Allocation *allocation = theState().memory.find(address);
+  return allocation ? allocation->readBytes : 0;
+}
+
 void weft_emulator_reset_stats() {
   State &state = theState();
   std::scoped_lock lock(state.mutex);
   state.queue.totals = {.peak_device_bytes = state.deviceBytes()};
   state.queue.kernels.clear();
+  state.memory.resetCounts();
 }
 
 const char *weft_emulator_last_fault() {

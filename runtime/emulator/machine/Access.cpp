@@ -160,7 +160,7 @@ void locateGlobal(Warp &warp, const Addresses &addresses, Mask mask, MemoryAcces
   const Viewpoint view = Viewpoint::ofGlobal(order);
   Stamp stamp = order.now(warp.thread(0), access.scope);
   Stamp launchStart = makeStamp(grid.work.firstSerial);
-  countGlobal(grid.stats, addresses, mask, access.bytes * std::popcount(mask), use);
+  Mask counted = 0;
   if (use == Use::Write && access.scope == Scope::Weak)
     grid.noteProgress();
   try {
@@ -169,6 +169,10 @@ void locateGlobal(Warp &warp, const Addresses &addresses, Mask mask, MemoryAcces
         Allocation &allocation = allocationAt(grid, lane, addresses[lane], size, use);
         size_t offset = addresses[lane] - allocation.address;
         pointers[lane] = allocation.data.get() + offset;
+        if (!allocation.isConstant) {
+          counted |= laneBit(lane);
+          allocation.readBytes += use == Use::Write ? 0U : size;
+        }
         if (writes(use))
           return allocation.shadow.write(offset, size, stamp + lane * kLaneStep, view);
         allocation.shadow.read(offset, size, stamp + lane * kLaneStep, view);
@@ -180,6 +184,7 @@ void locateGlobal(Warp &warp, const Addresses &addresses, Mask mask, MemoryAcces
   } catch (const Race &race) {
     reportRace(warp, race, Space::Global, use);
   }
+  countGlobal(grid.stats, addresses, counted, access.bytes * std::popcount(counted), use);
 }
 
 void locateIn(Space space, Warp &warp, const Addresses &addresses, Mask mask, MemoryAccess access,
@@ -316,6 +321,7 @@ void issueCopy(Warp &warp, const Addresses &destinations, const Addresses &sourc
       withSize(length, [&](auto size) {
         std::memcpy(pointers[lane], source.data.get() + copy.sourceOffset[lane], size);
       });
+      source.readBytes += length;
       totalBytes += length;
     });
   } catch (const Race &race) {

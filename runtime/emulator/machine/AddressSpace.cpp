@@ -33,6 +33,11 @@ void AddressSpace::freeAll(int device) {
   std::erase_if(allocations, [&](const auto &entry) { return entry.second.device == device; });
 }
 
+void AddressSpace::resetCounts() {
+  for (auto &[address, allocation] : allocations)
+    allocation.readBytes = 0;
+}
+
 Allocation *AddressSpace::find(uint64_t address) {
   auto above = allocations.upper_bound(address);
   if (above == allocations.begin())

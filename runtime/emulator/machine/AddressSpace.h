@@ -15,6 +15,8 @@ struct Allocation {
   bool isHost; ///< Pinned host memory, which every device can reach at the host's own address.
   std::unique_ptr<std::byte[], FreeMemory> data;
   Shadow shadow;
+  bool isConstant = false; ///< A module's `.const` variable. Reading it is not global traffic.
+  uint64_t readBytes = 0;
 
   bool contains(uint64_t start, size_t length) const {
     return length <= bytes && start - address <= bytes - length;
@@ -28,6 +30,7 @@ public:
   Allocation &allocate(size_t bytes, int device, bool isHost);
   void free(uint64_t address) { allocations.erase(address); }
   void freeAll(int device);
+  void resetCounts();
 
   /// The allocation that holds `address`, or null.
   Allocation *find(uint64_t address);

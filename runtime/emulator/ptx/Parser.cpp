@@ -277,7 +277,8 @@ private:
   /// Everything before the name: `.shared .align 16 .b8`.
   Variable parseVariableKind() {
     Variable variable;
-    if (accept(".global") || accept(".const"))
+    variable.isConstant = accept(".const");
+    if (variable.isConstant || accept(".global"))
       variable.space = Space::Global;
     else if (accept(".shared"))
       variable.space = Space::Shared;

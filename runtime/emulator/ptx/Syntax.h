@@ -57,6 +57,7 @@ struct Operand {
 
 struct Variable {
   Space space = Space::Register; ///< Constant memory is Global.
+  bool isConstant = false;
   Type type;
   std::string_view name;
   uint64_t alignment = 0;

@@ -184,8 +184,9 @@ typedef struct weft_model_info {
   const weft_device_info *device;
   size_t variant_count; /* For each set of input shapes, the first variant that fits the device. */
   const weft_variant_info *const *variants;
-  uint64_t weight_bytes;  /* The device memory that the model holds. */
-  uint64_t context_bytes; /* The device memory that each context adds. */
+  uint64_t weight_bytes;   /* The device memory that the model holds. */
+  uint64_t context_bytes;  /* The device memory that each context adds. */
+  uint64_t weight_address; /* Where on the device the weights are, or 0 if there are none. */
 } weft_model_info;
 
 /* Says which device and first variant weft_model_load would take, and loads nothing. So it

@@ -189,6 +189,7 @@ TEST_F(Grids, LargestParameterCanBeIndexedButNotOverrun) {
     expected[slot] = slot;
   expected[100] = expected[101] = expected[102] = -1;
   EXPECT_EQ(download(out, table.size()), expected);
+  EXPECT_EQ(stats().global_read_bytes, 0) << "parameters and constants are not global traffic";
   EXPECT_THAT(run(kernel("lookUp"), {1, 3}, table, 4096), HasSubstr("bytes of parameter memory"));
 }
 

@@ -127,5 +127,17 @@ TEST_F(Warp, CountsBytesSectorsAndFlopsByKernel) {
   EXPECT_EQ(stats().global_steps, 3);
 }
 
+TEST_F(Warp, CountsWhatIsReadFromEachAllocation) {
+  CUdeviceptr a = zeros(24), b = zeros(24), out = zeros(24);
+  for (CUdeviceptr in : {a, b, a})
+    ASSERT_EQ(run(kernel("scale"), {}, out, in, 1), "");
+  EXPECT_EQ(weft_emulator_get_read_bytes(a), 2 * 96);
+  EXPECT_EQ(weft_emulator_get_read_bytes(b + 95), 96);
+  EXPECT_EQ(weft_emulator_get_read_bytes(out), 0);
+  EXPECT_EQ(weft_emulator_get_read_bytes(0), 0);
+  weft_emulator_reset_stats();
+  EXPECT_EQ(weft_emulator_get_read_bytes(a), 0);
+}
+
 } // namespace
 } // namespace weft::test

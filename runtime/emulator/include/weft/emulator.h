@@ -55,6 +55,10 @@ void weft_emulator_get_stats(weft_emulator_stats *stats);
  * `index` is past the last kernel. */
 const char *weft_emulator_get_kernel_stats(size_t index, weft_emulator_stats *stats);
 
+/* One allocation's share of global_read_bytes: that of the one which holds `address`, or 0 if none
+ * does. */
+uint64_t weft_emulator_get_read_bytes(uint64_t address);
+
 /* Zeroes the counters. peak_device_bytes restarts from what is allocated now. */
 void weft_emulator_reset_stats(void);
 
