@@ -1,7 +1,6 @@
 #include "TeamChains.h"
 
 #include "StageQueries.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "weft/Analysis/Slabs.h"
 
 using namespace mlir;
@@ -53,8 +52,7 @@ std::optional<CopiedOperand> findAmong(te::ReadOp read, ArrayRef<Operand> operan
   std::optional<CopiedOperand> found;
   // One read may serve both sides of a product.
   for (const auto &[value, path, tile, row] : operands) {
-    auto widening = value.getDefiningOp<arith::ExtFOp>();
-    if (*path == kComputed || getPlainRead(widening ? widening.getIn() : value) != read)
+    if (*path == kComputed || getPlainRead(getUnwidened(value)) != read)
       continue;
     bool isAlongK =
         std::exchange(*path, kComputed) == plan::OperandPath::AlongK && (!found || found->isAlongK);
