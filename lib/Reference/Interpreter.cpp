@@ -37,8 +37,7 @@ constexpr char kPoison = '\xFF';
 
 class ProgramRunner {
 public:
-  ProgramRunner(plan::ProgramOp program, StageObserver observer)
-      : program(program), observer(observer) {}
+  explicit ProgramRunner(plan::ProgramOp program) : program(program) {}
 
   Expected<std::vector<HostTensor>> run(ArrayRef<HostTensor> inputs);
 
@@ -50,14 +49,12 @@ private:
   Error runStages(ArrayRef<plan::StageOp> stages);
   Error start(plan::StageOp stage);
   Error runStage(plan::StageOp stage, Step step);
-  Error observe(plan::StageOp stage);
 
   MutableArrayRef<char> getBytes(Value buffer);
   View getView(Value buffer);
   HostTensor allocateBytes(int64_t size, char fill);
 
   plan::ProgramOp program;
-  StageObserver observer;
   HostTensor arena;
   /// The memory of each live buffer that is outside the arena.
   DenseMap<Value, HostTensor> memory;
@@ -190,21 +187,6 @@ Error ProgramRunner::runStages(ArrayRef<plan::StageOp> stages) {
     for (plan::StageOp stage : stages)
       if (Error error = runStage(stage, first.getRecurrent() ? Step(step) : Step()))
         return error;
-  for (plan::StageOp stage : stages)
-    if (Error error = observer ? observe(stage) : Error::success())
-      return error;
-  return Error::success();
-}
-
-Error ProgramRunner::observe(plan::StageOp stage) {
-  std::vector<HostTensor> stored;
-  for (plan::StoreOp store : stage.getStores()) {
-    View copy(stored.emplace_back(getTensorType(store.getBuffer())));
-    IndexVector inPlace = getAxes(stage.getContext(), copy.type.getRank());
-    if (Error error = reference::scatter(store, getView(store.getBuffer()), copy, inPlace))
-      return error;
-  }
-  observer(stage, stored);
   return Error::success();
 }
 
@@ -253,9 +235,8 @@ Expected<std::vector<HostTensor>> runFunction(func::FuncOp function, ArrayRef<Ho
   return evaluator.evaluate(function.front().getTerminator()->getOperands());
 }
 
-Expected<std::vector<HostTensor>> runProgram(plan::ProgramOp program, ArrayRef<HostTensor> inputs,
-                                             StageObserver observer) {
-  return ProgramRunner(program, observer).run(inputs);
+Expected<std::vector<HostTensor>> runProgram(plan::ProgramOp program, ArrayRef<HostTensor> inputs) {
+  return ProgramRunner(program).run(inputs);
 }
 
 std::string describeNodes(Location loc) {

@@ -181,7 +181,7 @@ const ImportedModel &Job::getReference() {
 
 std::vector<Tensor> Job::runReference() { return interpret(getReference()); }
 
-std::vector<Tensor> Job::interpret(const ImportedModel &lowered, StageObserver observer) {
+std::vector<Tensor> Job::interpret(const ImportedModel &lowered) {
   Progress progress("running the reference interpreter");
   // The IR's integers are signless.
   std::vector<HostTensor> arguments;
@@ -192,7 +192,7 @@ std::vector<Tensor> Job::interpret(const ImportedModel &lowered, StageObserver o
   Operation &root = lowered.module.get().getBody()->front();
   auto program = dyn_cast<plan::ProgramOp>(root);
   std::vector<HostTensor> results =
-      take(program ? runProgram(program, arguments, observer)
+      take(program ? runProgram(program, arguments)
                    : runFunction(cast<func::FuncOp>(root), arguments));
   std::vector<Tensor> outputs;
   for (auto [port, result] : llvm::zip_equal(lowered.signature.outputs, results))

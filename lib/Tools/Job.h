@@ -23,7 +23,7 @@ public:
   LoadedBundle compile(const CompileOptions &options);
 
   /// Runs a function or a program, lowered from the ONNX model, in the interpreter.
-  std::vector<Tensor> interpret(const ImportedModel &lowered, StageObserver observer = nullptr);
+  std::vector<Tensor> interpret(const ImportedModel &lowered);
   /// The ONNX model's outputs by definition: those of its unoptimised `te`.
   std::vector<Tensor> runReference();
 

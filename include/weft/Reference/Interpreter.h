@@ -14,7 +14,6 @@ class FuncOp;
 
 namespace weft::plan {
 class ProgramOp;
-class StageOp;
 } // namespace weft::plan
 
 namespace weft {
@@ -26,15 +25,10 @@ llvm::Expected<HostTensor> evaluateConstant(mlir::Value tensor);
 llvm::Expected<std::vector<HostTensor>> runFunction(mlir::func::FuncOp function,
                                                     llvm::ArrayRef<HostTensor> inputs);
 
-/// Sees a stage that has just run, and the buffer of each of its `plan.store`s, in their order.
-/// The tensors have the buffers' logical shapes, whatever their layouts.
-using StageObserver = llvm::function_ref<void(plan::StageOp, llvm::ArrayRef<HostTensor> stored)>;
-
 /// Runs a program at any point of planning. Inputs and outputs are in order of port. Temporaries
 /// that have offsets share one poisoned arena, so a bad memory plan gives a wrong answer.
 llvm::Expected<std::vector<HostTensor>> runProgram(plan::ProgramOp program,
-                                                   llvm::ArrayRef<HostTensor> inputs,
-                                                   StageObserver observer = nullptr);
+                                                   llvm::ArrayRef<HostTensor> inputs);
 
 /// The ONNX nodes that `loc` names, such as `nodes "conv1", "relu1"`, or nothing.
 std::string describeNodes(mlir::Location loc);

@@ -35,8 +35,7 @@ protected:
   Interpreter() { context.loadDialect<plan::PlanDialect, func::FuncDialect>(); }
 
   /// Runs the function or program in `source`.
-  llvm::Expected<std::vector<HostTensor>> tryRun(const std::string &source, ArrayRef<Values> values,
-                                                 StageObserver observer = nullptr) {
+  llvm::Expected<std::vector<HostTensor>> tryRun(const std::string &source, ArrayRef<Values> values) {
     module = parseSourceString<ModuleOp>(source, &context);
     if (!module)
       return llvm::createStringError("does not parse");
@@ -48,7 +47,7 @@ protected:
       inputs.push_back(HostTensor::fromDoubles(cast<RankedTensorType>(type), elements));
     if (function)
       return runFunction(function, inputs);
-    return runProgram(cast<plan::ProgramOp>(module->getBody()->front()), inputs, observer);
+    return runProgram(cast<plan::ProgramOp>(module->getBody()->front()), inputs);
   }
 
   Values run(const std::string &source, const std::vector<Values> &inputs = {}) {
@@ -365,15 +364,6 @@ TEST_F(Interpreter, ABadMemoryPlanShows) {
   EXPECT_THAT(run(makeProgram("workspace 72", "at 0", "at 32"), {iota(6)}), Contains(IsNan()));
   EXPECT_THAT(getError(makeProgram("workspace 64", "at 0", "at 48"), {iota(6)}),
               HasSubstr("need 72 bytes of a workspace of 64"));
-}
-
-TEST_F(Interpreter, TheObserverSeesLogicalTensors) {
-  std::vector<Values> seen;
-  cantFail(
-      tryRun(makeProgram("", "", ""), {iota(6)}, [&](plan::StageOp, ArrayRef<HostTensor> stored) {
-        seen.push_back(stored.back().toDoubles());
-      }));
-  EXPECT_THAT(seen, ElementsAre(Values{20, 21, 22, 13, 14, 15}, Values{15, 14, 13, 22, 21, 20}));
 }
 
 } // namespace
