@@ -74,11 +74,14 @@ void pack(te::ReadOp read, plan::StageOp stage, bool isWindow) {
     used.push_back(getAffineDimExpr(axis, context));
     shape.push_back(domain[axis]);
   }
-  // Leave a weight that is in order already, or that the stage's axes would repeat.
+  // Leave a weight that the stage's axes would repeat. Leave one that is in order already too, so
+  // that variants share it, unless this reads only a part and other parts get copies of their own.
   constexpr int64_t kMostGrowth = 2;
-  if ((read.getGuard().empty() &&
+  int64_t elements = ShapedType::getNumElements(shape), stored = weight.getType().getNumElements();
+  bool isSplit = elements < stored && !(weight->hasOneUse() && weight.getContents().hasOneUse());
+  if ((read.getGuard().empty() && !isSplit &&
        Access(read).offset == IndexSimplifier(domain).simplify(flatten(used, shape, context))) ||
-      ShapedType::getNumElements(shape) > kMostGrowth * weight.getType().getNumElements())
+      elements > kMostGrowth * stored)
     return;
 
   OpBuilder builder(stage);

@@ -27,3 +27,19 @@ func.func @leaves_a_broadcast_weight(%x: tensor<8x4xf32>) -> tensor<8x4xf32> {
   }
   return %y : tensor<8x4xf32>
 }
+
+// The first half is in order, but keeping the whole for it would store the second half twice.
+// CHECK: plan.program
+// CHECK-NOT: memref<8xf32>
+// CHECK-COUNT-2: plan.weight %{{.*}} : memref<4xf32>
+func.func @packs_each_part(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %both = arith.constant dense<[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]> : tensor<8xf32>
+  %y = te.compute [d0 = 4] : tensor<4xf32> {
+    %a = te.read %x[d0] : tensor<4xf32>
+    %b = te.read %both[d0 + 4] : tensor<8xf32>
+    %c = te.read %both[d0] : tensor<8xf32>
+    %d = math.fma %a, %b, %c : f32
+    te.yield %d : f32
+  }
+  return %y : tensor<4xf32>
+}
