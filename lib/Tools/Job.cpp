@@ -191,9 +191,8 @@ std::vector<Tensor> Job::interpret(const ImportedModel &lowered) {
 
   Operation &root = lowered.module.get().getBody()->front();
   auto program = dyn_cast<plan::ProgramOp>(root);
-  std::vector<HostTensor> results =
-      take(program ? runProgram(program, arguments)
-                   : runFunction(cast<func::FuncOp>(root), arguments));
+  std::vector<HostTensor> results = take(
+      program ? runProgram(program, arguments) : runFunction(cast<func::FuncOp>(root), arguments));
   std::vector<Tensor> outputs;
   for (auto [port, result] : llvm::zip_equal(lowered.signature.outputs, results))
     outputs.push_back({port.name, result.reinterpret(getElementType(port.type, context))});

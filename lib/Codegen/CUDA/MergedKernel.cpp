@@ -4,6 +4,7 @@
 // repeats, walks a table of steps, so twelve equal layers compile as fast as one.
 
 #include "lib/Codegen/CUDA/Stages.h"
+#include "weft/Planning/Locals.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -155,6 +156,8 @@ void MergedPrinter::printPreamble(Code &file) {
                                                        {"isCooperative", kernel.isCooperative()}};
   if (kernel.getRelaunched())
     fields.emplace_back("isRelaunched", true);
+  if (int64_t localBytes = getLocalBytes(kernel); localBytes > 0)
+    fields.emplace_back("localBytes", localBytes);
   file.constant("kLaunch", "MergedLaunch", fields);
   file.line("using Kernel = MergedKernel<kLaunch>;");
   file.line("");

@@ -35,7 +35,8 @@ protected:
   Interpreter() { context.loadDialect<plan::PlanDialect, func::FuncDialect>(); }
 
   /// Runs the function or program in `source`.
-  llvm::Expected<std::vector<HostTensor>> tryRun(const std::string &source, ArrayRef<Values> values) {
+  llvm::Expected<std::vector<HostTensor>> tryRun(const std::string &source,
+                                                 ArrayRef<Values> values) {
     module = parseSourceString<ModuleOp>(source, &context);
     if (!module)
       return llvm::createStringError("does not parse");
