@@ -34,20 +34,61 @@ Work toWork(State &state, const CUDA_MEMSET_NODE_PARAMS &fill) {
 
 Work toWork(State &, std::monostate nothing) { return nothing; }
 
+size_t positionOf(const CUgraph_st &graph, CUgraphNode node) {
+  for (size_t position = 0; position < graph.nodes.size(); ++position)
+    if (&graph.nodes[position] == node)
+      return position;
+  fail(CUDA_ERROR_INVALID_VALUE, "an end of a dependency is not a node of this graph");
+}
+
+void addEdge(const CUgraph_st &graph, CUgraphNode from, CUgraphNode_st &to,
+             const CUgraphEdgeData &edge = {}) {
+  size_t position = positionOf(graph, from);
+  if (from == &to || std::ranges::count(to.dependencies, position))
+    fail(CUDA_ERROR_INVALID_VALUE, "a dependency is repeated, or is of a node on itself");
+  if (edge.to_port || edge.type > CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC ||
+      std::ranges::any_of(edge.reserved, std::identity{}))
+    fail(CUDA_ERROR_INVALID_VALUE, "an edge has an unknown type, a to_port or reserved bytes");
+  if (edge.from_port == CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER)
+    fail(CUDA_ERROR_NOT_SUPPORTED, "the emulator does not model the launch-order port");
+  bool isProgrammatic = edge.type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+  if (edge.from_port != (isProgrammatic ? CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC : 0))
+    fail(CUDA_ERROR_INVALID_VALUE, "an edge's from_port does not suit its type");
+  if (isProgrammatic) {
+    if (!std::holds_alternative<Launch>(from->work) || !std::holds_alternative<Launch>(to.work))
+      fail(CUDA_ERROR_INVALID_VALUE, "a programmatic edge must join two kernels");
+    to.primaries.push_back(position);
+  }
+  to.dependencies.push_back(position);
+}
+
+/// Positions, each after those that it depends on.
+std::vector<size_t> sortNodes(const std::vector<CUgraphNode_st> &nodes) {
+  std::vector<size_t> order;
+  std::vector<bool> isPlaced(nodes.size());
+  while (order.size() < nodes.size()) {
+    size_t before = order.size();
+    for (size_t position = 0; position < nodes.size(); ++position) {
+      if (isPlaced[position] || !std::ranges::all_of(nodes[position].dependencies,
+                                                     [&](size_t on) { return isPlaced[on]; }))
+        continue;
+      isPlaced[position] = true;
+      order.push_back(position);
+    }
+    if (order.size() == before)
+      fail(CUDA_ERROR_INVALID_VALUE, "the graph has a cycle");
+  }
+  return order;
+}
+
 template <typename Parameters>
 CUresult addNode(CUgraphNode *result, CUgraph graph, const CUgraphNode *dependencies, size_t count,
                  const Parameters *parameters) {
   return enter([&](State &state) {
     std::deque<CUgraphNode_st> &nodes = state.graphs[graph].nodes;
     CUgraphNode_st node{toWork(state, required(parameters))};
-    for (CUgraphNode dependency : std::span(count ? &required(dependencies) : nullptr, count)) {
-      size_t position = 0;
-      while (position < nodes.size() && &nodes[position] != dependency)
-        ++position;
-      if (position == nodes.size() || std::ranges::count(node.dependencies, position))
-        fail(CUDA_ERROR_INVALID_VALUE, "a dependency is repeated, or is not a node of this graph");
-      node.dependencies.push_back(position);
-    }
+    for (CUgraphNode dependency : std::span(count ? &required(dependencies) : nullptr, count))
+      addEdge(*graph, dependency, node);
     required(result);
     *result = &nodes.emplace_back(std::move(node));
   });
@@ -104,6 +145,9 @@ CUresult cuGraphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID id,
                                        const CUkernelNodeAttrValue *value) {
   return enter([&](State &state) {
     Launch &launch = findLaunch(state, node);
+    if (id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      fail(CUDA_ERROR_INVALID_VALUE,
+           "programmatic stream serialization is an attribute of launches; a node needs an edge");
     Launch changed = launch;
     setAttribute(changed.attributes, id, required(value));
     checkResidency(changed, cardOf(state.currentDevice()));
@@ -127,6 +171,17 @@ CUresult cuGraphAddEmptyNode(CUgraphNode *node, CUgraph graph, const CUgraphNode
   return addNode(node, graph, dependencies, count, &nothing);
 }
 
+CUresult cuGraphAddDependencies(CUgraph handle, const CUgraphNode *from, const CUgraphNode *to,
+                                const CUgraphEdgeData *edges, size_t count) {
+  return enter([&](State &state) {
+    CUgraph_st &graph = state.graphs[handle];
+    for (size_t index = 0; index < count; ++index)
+      addEdge(graph, (&required(from))[index],
+              graph.nodes[positionOf(graph, (&required(to))[index])],
+              edges ? edges[index] : CUgraphEdgeData{});
+  });
+}
+
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *results, size_t *count) {
   return enter([&](State &state) {
     std::deque<CUgraphNode_st> &nodes = state.graphs[graph].nodes;
@@ -144,6 +199,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *result, CUgraph graph, unsigne
       executable.positions[&node] = executable.nodes.size();
       executable.nodes.push_back(node);
     }
+    executable.order = sortNodes(executable.nodes);
     required(result) = state.executables.add(std::move(executable));
   });
 }
@@ -177,12 +233,13 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream streamHandle) {
     state.submit(stream, {});
     TaskRef start =
         state.queue.enqueue({}, stream.device, {stream.end.task, executable.lastLaunch});
-    std::vector<TaskRef> tasks;
-    for (const CUgraphNode_st &node : executable.nodes) {
+    std::vector<TaskRef> tasks(executable.nodes.size());
+    for (size_t index : executable.order) {
+      const CUgraphNode_st &node = executable.nodes[index];
       std::vector<TaskRef> dependencies{start};
       for (size_t position : node.dependencies)
         dependencies.push_back(tasks[position]);
-      tasks.push_back(state.queue.enqueue(node.work, stream.device, std::move(dependencies)));
+      tasks[index] = state.queue.enqueue(node.work, stream.device, std::move(dependencies));
     }
     tasks.push_back(start);
     executable.lastLaunch = stream.end.task =

@@ -73,6 +73,8 @@ void weft::emulator::setAttribute(LaunchAttributes &attributes, CUlaunchAttribut
     attributes.isCooperative = value.cooperative != 0;
   else if (id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
     attributes.cluster = {value.clusterDim.x, value.clusterDim.y, value.clusterDim.z};
+  else if (id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+    attributes.isProgrammatic = value.programmaticStreamSerializationAllowed != 0;
   else if (id != CU_LAUNCH_ATTRIBUTE_IGNORE)
     fail(CUDA_ERROR_NOT_SUPPORTED, "the emulator does not model launch attribute ",
          static_cast<int>(id));

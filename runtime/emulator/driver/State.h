@@ -25,7 +25,8 @@ struct CUmod_st {
 
 struct CUgraphNode_st {
   weft::emulator::Work work;
-  std::vector<size_t> dependencies; ///< Earlier nodes, by position.
+  std::vector<size_t> dependencies; ///< Other nodes, by position.
+  std::vector<size_t> primaries;    ///< Those of them whose edge is programmatic.
 };
 
 struct CUgraph_st {
@@ -34,6 +35,7 @@ struct CUgraph_st {
 
 struct CUgraphExec_st {
   std::vector<CUgraphNode_st> nodes;
+  std::vector<size_t> order;               ///< Positions, each after those that it depends on.
   std::map<CUgraphNode, size_t> positions; ///< Of the nodes that these are copies of.
   weft::emulator::TaskRef lastLaunch;
 };

@@ -37,6 +37,7 @@ inline constexpr uint64_t kMaxClusterBlocks = 8;
 
 struct LaunchAttributes {
   bool isCooperative = false;
+  bool isProgrammatic = false; ///< It may overlap the kernel before it in its stream.
   std::optional<Dimensions> cluster;
 };
 
