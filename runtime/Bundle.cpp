@@ -58,13 +58,42 @@ Bytes Bundle::getBlob(uint32_t index) const {
 
 std::vector<uint32_t> getWeights(const format::Variant &variant) {
   std::vector<uint32_t> blobs;
-  for (const format::Step *step : *variant.steps())
-    for (const format::Argument *argument : *step->work_as_Launch()->arguments())
-      if (argument->space() == format::Space::Weight)
-        blobs.push_back(argument->index());
+  for (const format::Step *step : *variant.steps()) {
+    const format::Launch &launch = *step->work_as_Launch();
+    for (const format::Argument *argument : *launch.arguments()) {
+      const format::Argument &reference = getReference(launch, *argument);
+      if (reference.space() == format::Space::Weight)
+        blobs.push_back(reference.index());
+    }
+  }
   std::ranges::sort(blobs);
   blobs.erase(std::ranges::unique(blobs).begin(), blobs.end());
   return blobs;
+}
+
+const format::Argument &getReference(const format::Launch &launch,
+                                     const format::Argument &argument) {
+  return argument.space() == format::Space::TensorMap
+             ? *launch.tensor_maps()->Get(argument.index())->base()
+             : argument;
+}
+
+ArgumentLayout layOutArguments(const format::Launch &launch) {
+  constexpr size_t kMapWords = 16;
+  constexpr size_t kMapAlignmentWords = 8;
+  ArgumentLayout layout;
+  size_t alignment = 1;
+  for (const format::Argument *argument : *launch.arguments()) {
+    bool isMap = argument->space() == format::Space::TensorMap;
+    if (isMap) {
+      alignment = kMapAlignmentWords;
+      layout.words += -layout.words % alignment;
+    }
+    layout.firstWords.push_back(layout.words);
+    layout.words += isMap ? kMapWords : 1;
+  }
+  layout.words += -layout.words % alignment;
+  return layout;
 }
 
 } // namespace weft::runtime

@@ -42,6 +42,22 @@ const format::Manifest &verifyBundle(Bytes bytes, std::string_view name);
 /// The blobs that a variant uses as weights, in order, each once.
 std::vector<uint32_t> getWeights(const format::Variant &variant);
 
+inline uint32_t countTensorMaps(const format::Launch &launch) {
+  return launch.tensor_maps() ? launch.tensor_maps()->size() : 0;
+}
+
+/// What an argument refers to: for a tensor map its base, and otherwise the argument itself.
+const format::Argument &getReference(const format::Launch &launch,
+                                     const format::Argument &argument);
+
+/// A launch's arguments as one struct, in words of 8 bytes. An address, a map and a scalar start at
+/// words 0, 8 and 24, and the struct has 32.
+struct ArgumentLayout {
+  std::vector<size_t> firstWords;
+  size_t words = 0;
+};
+ArgumentLayout layOutArguments(const format::Launch &launch);
+
 } // namespace weft::runtime
 
 #endif

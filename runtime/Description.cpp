@@ -61,7 +61,12 @@ private:
             .registers = launch.registers(),
             .spill_bytes = launch.spill_bytes(),
             .cooperative = launch.cooperative(),
-            .cluster = launch.cluster()};
+            .cluster = launch.cluster(),
+            .starts_early = launch.starts_early(),
+            .tensor_maps = countTensorMaps(launch),
+            .operations = launch.operations(),
+            .bytes = launch.bytes(),
+            .roofline_seconds = launch.roofline_seconds()};
   }
 
   weft_variant_info describeVariant(const format::Variant &variant, size_t index) {

@@ -4,6 +4,7 @@
 #include "Bundle.h"
 #include "Error.h"
 #include "Tensor.h"
+#include "TensorMap.h"
 
 #include <algorithm>
 #include <set>
@@ -16,6 +17,8 @@ constexpr uint64_t kBlobAlignment = 256;
 /// Far above any device's memory, and far enough below 2^64 that sums of sizes do not overflow.
 constexpr uint64_t kMaxBufferBytes = uint64_t(1) << 48;
 constexpr uint64_t kMaxParameterBytes = 32764;
+/// The first with tensor maps and early starts.
+constexpr uint32_t kHopper = 90;
 
 using Ports = flatbuffers::Vector<flatbuffers::Offset<format::Port>>;
 using Shapes = flatbuffers::Vector<flatbuffers::Offset<format::Shape>>;
@@ -134,6 +137,13 @@ private:
     }
   }
 
+  /// FlatBuffers' verifier aligns a vector's length, and not its elements.
+  template <typename T>
+  void verifyAlignment(const flatbuffers::Vector<T> &vector) const {
+    require(vector.empty() || reinterpret_cast<uintptr_t>(vector.Data()) % sizeof(T) == 0,
+            "the manifest is misaligned");
+  }
+
   /// Returns each port's size in bytes.
   std::vector<uint64_t> verifyShapes(const Ports &ports, const Shapes &shapes) const {
     require(ports.size() == shapes.size(), "a variant lacks one shape for each port");
@@ -142,9 +152,7 @@ private:
       const char *portName = ports[i]->name()->c_str();
       const auto &extents = *shapes[i]->extents();
       require(extents.size() == ports[i]->dim_names()->size(), "'", portName, "' has two ranks");
-      // FlatBuffers' verifier aligns a vector's length, and not its elements.
-      require(extents.empty() || reinterpret_cast<uintptr_t>(extents.Data()) % sizeof(int64_t) == 0,
-              "the manifest is misaligned");
+      verifyAlignment(extents);
       uint64_t bytes = getTypeBytes(static_cast<int>(ports[i]->type()));
       for (int64_t extent : extents)
         require(extent >= 0 && !__builtin_mul_overflow(bytes, extent, &bytes) &&
@@ -169,7 +177,19 @@ private:
                 " waits for a step that is repeated or not earlier");
       require(step.work_as_Launch(), what, " is of an unknown kind");
       verifyLaunch(*step.work_as_Launch(), variant, what);
+      if (step.work_as_Launch()->starts_early())
+        verifyEarlyStart(step, variant, what);
     }
+  }
+
+  void verifyEarlyStart(const format::Step &step, const format::Variant &variant,
+                        std::string_view what) const {
+    require(variant.architecture() >= kHopper, what, " starts early, which needs sm_90");
+    require(step.after()->size() == 1, what, " starts early, and waits for ", step.after()->size(),
+            " steps, not one");
+    const format::Step &earlier = *variant.steps()->Get(step.after()->Get(0));
+    require(!step.work_as_Launch()->cooperative() && !earlier.work_as_Launch()->cooperative(), what,
+            " starts early, and it or the step that it waits for is cooperative");
   }
 
   void verifyLaunch(const format::Launch &launch, const format::Variant &variant,
@@ -179,13 +199,36 @@ private:
     require(launch.cluster() > 0 && launch.blocks() % launch.cluster() == 0, what,
             " does not have whole clusters");
     require(!launch.packs_arguments() ||
-                launch.arguments()->size() <= kMaxParameterBytes / sizeof(uint64_t),
+                layOutArguments(launch).words <= kMaxParameterBytes / sizeof(uint64_t),
             what, " has too many arguments");
     require(launch.shared_bytes() <= variant.shared_bytes(), what,
             " has more shared memory than its variant");
-    for (const format::Argument *argument : *launch.arguments())
+    for (const format::Argument *argument : *launch.arguments()) {
       require(argument->value() <= getLimit(*argument, variant, what), what,
               " has an argument that points past its buffer");
+      require(argument->space() != format::Space::TensorMap ||
+                  argument->index() < countTensorMaps(launch),
+              what, " uses a tensor map that is missing");
+    }
+    for (uint32_t index = 0; index < countTensorMaps(launch); ++index)
+      verifyTensorMap(*launch.tensor_maps()->Get(index), variant,
+                      concat("tensor map ", index, " of ", what));
+  }
+
+  void verifyTensorMap(const format::TensorMap &map, const format::Variant &variant,
+                       std::string_view what) const {
+    require(variant.architecture() >= kHopper, what, " needs sm_90");
+    verifyAlignment(*map.extents());
+    verifyAlignment(*map.stride_bytes());
+    const format::Argument &base = *map.base();
+    require(base.space() >= format::Space::Input && base.space() <= format::Space::Workspace, what,
+            " is not of a port, a weight or the workspace");
+    std::string flaw = findFlaw(map);
+    require(flaw.empty(), what, " ", flaw);
+    uint64_t bufferBytes = getLimit(base, variant, what);
+    require(base.value() <= bufferBytes && getSpanBytes(map) <= bufferBytes - base.value(), what,
+            " spans ", getSpanBytes(map), " bytes from byte ", base.value(), " of a buffer of ",
+            bufferBytes);
   }
 
   /// The greatest value that an argument may have. An empty tensor may lie at a buffer's very end.
@@ -208,6 +251,7 @@ private:
     case format::Space::Workspace:
       return variant.workspace_bytes();
     case format::Space::Status:
+    case format::Space::TensorMap:
       break;
     }
     return 0;

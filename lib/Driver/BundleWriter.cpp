@@ -64,13 +64,29 @@ auto buildArgument(Builder &builder, const Argument &argument) {
                                 argument.value);
 }
 
+auto buildTensorMap(Builder &builder, const TensorMap &map) {
+  auto base = buildArgument(builder, map.base);
+  auto extents = builder.CreateVector(map.extents);
+  auto strideBytes = builder.CreateVector(map.strideBytes);
+  auto box = builder.CreateVector(map.box);
+  auto lowerCorner = builder.CreateVector(map.lowerCorner);
+  auto upperCorner = builder.CreateVector(map.upperCorner);
+  auto steps = builder.CreateVector(map.steps);
+  return format::CreateTensorMap(builder, base, static_cast<format::ElementType>(map.type), extents,
+                                 strideBytes, box, map.swizzleBytes, lowerCorner, upperCorner,
+                                 steps);
+}
+
 auto buildStep(Builder &builder, const Launch &launch) {
   auto entry = buildString(builder, launch.entry);
   auto arguments = buildVector(builder, launch.arguments, buildArgument);
+  auto maps =
+      launch.tensorMaps.empty() ? 0 : buildVector(builder, launch.tensorMaps, buildTensorMap);
   auto work = format::CreateLaunch(builder, static_cast<uint32_t>(launch.module), entry,
                                    launch.blocks, launch.threads, launch.sharedBytes, arguments,
                                    launch.registers, launch.spillBytes, launch.cooperative,
-                                   launch.cluster, launch.packsArguments);
+                                   launch.cluster, launch.packsArguments, maps, launch.startsEarly,
+                                   launch.operations, launch.bytes, launch.rooflineSeconds);
   auto name = buildString(builder, launch.name);
   auto nodes = buildVector(builder, launch.nodes, buildString);
   auto after = builder.CreateVector(launch.after);
@@ -101,12 +117,20 @@ auto buildModule(Builder &builder, const Module &module) {
 }
 
 /// The oldest format that says all that a runtime must know.
+format::Version chooseVersion(const Launch &launch) {
+  if (!launch.tensorMaps.empty() || launch.startsEarly)
+    return format::Version::Current;
+  if (launch.cooperative || launch.cluster > 1 || launch.packsArguments)
+    return format::Version::Second;
+  return format::Version::First;
+}
+
 format::Version chooseVersion(const std::vector<Variant> &variants) {
+  format::Version version = format::Version::First;
   for (const Variant &variant : variants)
     for (const Launch &launch : variant.launches)
-      if (launch.cooperative || launch.cluster > 1 || launch.packsArguments)
-        return format::Version::Current;
-  return format::Version::First;
+      version = std::max(version, chooseVersion(launch));
+  return version;
 }
 
 llvm::Error cannotWrite(llvm::StringRef path, const llvm::Twine &reason) {

@@ -32,7 +32,7 @@ Context::Context(std::shared_ptr<const Model> source)
   programs.reserve(info.variant_count);
   for (const weft_variant_info *variant : std::span(info.variants, info.variant_count))
     programs.emplace_back(*model, model->getBundle().getVariant(*variant),
-                          Program::Addresses{workspace.get(), statusAddress, addresses});
+                          Addresses{workspace.get(), statusAddress, addresses});
 
   clearWorkspace(0, ownStream.get());
   device.synchronize(ownStream.get());
@@ -148,8 +148,8 @@ void Context::issue(size_t variant, CUstream stream, bool isCaptured) {
 }
 
 void Context::enqueue(CUstream stream) {
-  size_t variant = prepare();
   Device::Scope scope(device);
+  size_t variant = prepare();
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   driver.check(driver.cuStreamIsCapturing(stream, &capture), "use the stream");
   if (capture != CU_STREAM_CAPTURE_STATUS_NONE) {
@@ -197,8 +197,8 @@ void Context::run() {
 }
 
 double Context::runTimed() {
-  prepare();
   Device::Scope scope(device);
+  prepare();
   driver.check(driver.cuEventRecord(timerStart.get(), ownStream.get()), "start the timer");
   enqueue(ownStream.get());
   CUresult stopped = driver.cuEventRecord(timerStop.get(), ownStream.get());

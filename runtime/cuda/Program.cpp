@@ -8,6 +8,11 @@ namespace {
 /// A cluster's size needs no attribute, since it is compiled into the kernel.
 constexpr CUlaunchAttribute kCooperative{.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
                                          .value = {.cooperative = 1}};
+constexpr CUlaunchAttribute kStartsEarly{.id =
+                                             CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                         .value = {.programmaticStreamSerializationAllowed = 1}};
+constexpr CUgraphEdgeData kEarlyEdge{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                     .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
 
 } // namespace
 
@@ -29,36 +34,7 @@ Program::Program(const Model &model, const format::Variant &variant, const Addre
 
 void Program::addNode(const Model &model, const format::Step &step, const Addresses &addresses) {
   const format::Launch &launch = *step.work_as_Launch();
-  Node &node = nodes.emplace_back();
-  auto usePort = [&](size_t port, uint64_t offsetBytes) {
-    portUses.push_back({port, nodes.size() - 1, node.values.size(), offsetBytes});
-    return addresses.ports[port];
-  };
-  auto getBase = [&](const format::Argument &argument) -> CUdeviceptr {
-    switch (argument.space()) {
-    case format::Space::Input:
-      return usePort(argument.index(), argument.value());
-    case format::Space::Output:
-      return usePort(model.getInfo().bundle->input_count + argument.index(), argument.value());
-    case format::Space::Weight:
-      return model.getWeight(argument.index());
-    case format::Space::Workspace:
-      return addresses.workspace;
-    case format::Space::Status:
-      return addresses.status;
-    case format::Space::Scalar:
-      break;
-    }
-    return 0;
-  };
-  for (const format::Argument *argument : *launch.arguments())
-    node.values.push_back(getBase(*argument) + argument->value());
-  if (launch.packs_arguments())
-    node.pointers.push_back(node.values.data());
-  else
-    for (uint64_t &value : node.values)
-      node.pointers.push_back(&value);
-  node.isCooperative = launch.cooperative();
+  Node &node = nodes.emplace_back(launch, Arguments(model, launch, addresses));
   node.parameters = {.func = model.getFunction(launch),
                      .gridDimX = launch.blocks(),
                      .gridDimY = 1,
@@ -67,52 +43,71 @@ void Program::addNode(const Model &model, const format::Step &step, const Addres
                      .blockDimY = 1,
                      .blockDimZ = 1,
                      .sharedMemBytes = launch.shared_bytes(),
-                     .kernelParams = node.pointers.data()};
+                     .kernelParams = node.arguments.getPointers()};
 
+  const char *name = step.name()->c_str();
   std::vector<CUgraphNode> after;
   for (uint32_t earlier : *step.after())
     after.push_back(nodes[earlier].handle);
-  driver.check(driver.cuGraphAddKernelNode(&node.handle, graph.get(), after.data(), after.size(),
+  driver.check(driver.cuGraphAddKernelNode(&node.handle, graph.get(), after.data(),
+                                           launch.starts_early() ? 0 : after.size(),
                                            &node.parameters),
-               "add the kernel '", step.name()->c_str(), "' to the graph");
+               "add the kernel '", name, "' to the graph");
+  if (launch.starts_early())
+    driver.check(
+        driver.cuGraphAddDependencies(graph.get(), after.data(), &node.handle, &kEarlyEdge, 1),
+        "let the kernel '", name, "' start early");
   // Rebinding changes a node's parameters, and leaves its attributes.
-  if (node.isCooperative)
+  if (launch.cooperative())
     driver.check(
         driver.cuGraphKernelNodeSetAttribute(node.handle, kCooperative.id, &kCooperative.value),
-        "make the kernel '", step.name()->c_str(), "' cooperative");
+        "make the kernel '", name, "' cooperative");
 }
 
 void Program::setPorts(std::span<const CUdeviceptr> addresses) {
-  for (const PortUse &use : portUses) {
-    Node &node = nodes[use.node];
-    uint64_t address = addresses[use.port] + use.offsetBytes;
-    if (std::exchange(node.values[use.argument], address) != address)
-      node.isStale = true;
-  }
+  for (Node &node : nodes)
+    node.arguments.setPorts(addresses);
 }
 
 void Program::launchGraph(CUstream stream) {
   for (Node &node : nodes) {
-    if (!node.isStale)
+    if (!node.arguments.hasChanged)
       continue;
     // Launches that are already enqueued keep the old values.
     driver.check(
         driver.cuGraphExecKernelNodeSetParams(executable.get(), node.handle, &node.parameters),
         "rebind a kernel");
-    node.isStale = false;
+    node.arguments.hasChanged = false;
   }
   driver.check(driver.cuGraphLaunch(executable.get(), stream), "run the model");
 }
 
-void Program::launchKernels(CUstream stream) {
-  for (const Node &node : nodes) {
-    const CUDA_KERNEL_NODE_PARAMS &launch = node.parameters;
-    CUlaunchAttribute attribute = kCooperative;
-    CUlaunchConfig config{launch.gridDimX,       1,      1,          launch.blockDimX,  1, 1,
-                          launch.sharedMemBytes, stream, &attribute, node.isCooperative};
-    driver.check(driver.cuLaunchKernelEx(&config, launch.func, launch.kernelParams, nullptr),
-                 "launch a kernel");
-  }
+// In a stream, a kernel that starts early overlaps the kernel just before it, which need not be the
+// step that it depends on. That is as safe: a kernel starts only after the one before has let it,
+// and ends only after it, since one that starts early waits. So the step that it depends on has let
+// it start, and has ended once the wait returns. The first kernel never starts early.
+void Program::launchKernels(CUstream stream) const {
+  for (size_t index = 0; index < nodes.size(); ++index)
+    launchKernel(index, stream,
+                 nodes[index].launch.starts_early() && !nodes[index - 1].launch.cooperative());
+}
+
+void Program::launchKernel(size_t index, CUstream stream, bool startsEarly) const {
+  const format::Launch &launch = nodes[index].launch;
+  const CUDA_KERNEL_NODE_PARAMS &parameters = nodes[index].parameters;
+  CUlaunchAttribute attribute = startsEarly ? kStartsEarly : kCooperative;
+  CUlaunchConfig config{launch.blocks(),
+                        1,
+                        1,
+                        launch.threads(),
+                        1,
+                        1,
+                        launch.shared_bytes(),
+                        stream,
+                        &attribute,
+                        startsEarly || launch.cooperative()};
+  driver.check(driver.cuLaunchKernelEx(&config, parameters.func, parameters.kernelParams, nullptr),
+               "launch a kernel");
 }
 
 } // namespace weft::runtime::cuda

@@ -51,7 +51,7 @@ enum class ModuleId : uint32_t {};
 /// One parameter of a kernel. Every buffer starts at a multiple of 16 bytes, weights and the
 /// workspace at a multiple of 256, and no output overlaps another buffer.
 struct Argument {
-  enum class Space : uint8_t { Scalar, Input, Output, Weight, Workspace, Status };
+  enum class Space : uint8_t { Scalar, Input, Output, Weight, Workspace, Status, TensorMap };
 
   /// A parameter of up to 8 bytes, which takes the low bytes of `bits`.
   static Argument scalar(uint64_t bits) { return {Space::Scalar, 0, bits}; }
@@ -68,10 +68,32 @@ struct Argument {
   /// The address of a u32 in which a kernel reports a fault, with an atomic: 1 means that an
   /// index taken from data was out of range. The kernel then runs on to its end.
   static Argument status() { return {Space::Status, 0, 0}; }
+  /// The CUtensorMap made from the launch's `tensorMaps[index]`, by value.
+  static Argument tensorMap(uint32_t index) { return {Space::TensorMap, index, 0}; }
 
   Space space = Space::Scalar;
   uint32_t index = 0;
   uint64_t value = 0;
+};
+
+/// The recipe for a CUtensorMap. Every list is innermost first, and what lies outside the extents
+/// reads as zero. It needs sm_90.
+struct TensorMap {
+  /// An input, an output, a weight or the workspace, at a multiple of 16 bytes.
+  Argument base;
+  /// F16, BF16 or F32.
+  ElementType type = ElementType::F16;
+  std::vector<uint64_t> extents;
+  /// For each axis but the first.
+  std::vector<uint64_t> strideBytes;
+  /// An extent for each axis, or for im2col the channels and the pixels.
+  std::vector<uint32_t> box;
+  /// 0, 32, 64 or 128.
+  uint32_t swizzleBytes = 0;
+  /// For im2col, these have an entry for each spatial axis. Otherwise they are empty.
+  std::vector<int32_t> lowerCorner;
+  std::vector<int32_t> upperCorner;
+  std::vector<uint32_t> steps;
 };
 
 struct Launch {
@@ -94,8 +116,18 @@ struct Launch {
   bool cooperative = false;
   /// The blocks of a cluster, as compiled into the kernel. It divides `blocks`.
   uint32_t cluster = 1;
-  /// Whether the kernel has one parameter: the array of the arguments, 8 bytes each.
+  /// Whether the kernel has one parameter: a struct of all the arguments. A tensor map takes 128
+  /// bytes of it, at a multiple of 64, and any other argument 8.
   bool packsArguments = false;
+  std::vector<TensorMap> tensorMaps;
+  /// Whether it may start before the one launch in `after` ends. Neither is cooperative, and this
+  /// kernel executes `griddepcontrol.wait`. It needs sm_90.
+  bool startsEarly = false;
+  /// For people: its arithmetic, its least global traffic, and its least time on the target's card
+  /// by the datasheet. 0 is unknown.
+  double operations = 0;
+  uint64_t bytes = 0;
+  double rooflineSeconds = 0;
 };
 
 using Shape = std::vector<int64_t>;

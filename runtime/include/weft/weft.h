@@ -109,8 +109,15 @@ typedef struct weft_launch_info {
   uint32_t shared_bytes;
   uint32_t registers;
   uint32_t spill_bytes;
-  uint32_t cooperative; /* 1 if its blocks wait for each other, and so are all resident at once. */
-  uint32_t cluster;     /* The blocks of a cluster, or 1. */
+  uint32_t cooperative;  /* 1 if its blocks wait for each other, and so are all resident at once. */
+  uint32_t cluster;      /* The blocks of a cluster, or 1. */
+  uint32_t starts_early; /* 1 if it may start before the launch that it depends on has ended. */
+  uint32_t tensor_maps;
+  /* From the compiler, and 0 if it did not say: the launch's arithmetic, its least traffic to
+   * global memory, and the least time that the datasheet of the target's card allows for them. */
+  double operations;
+  uint64_t bytes;
+  double roofline_seconds;
 } weft_launch_info;
 
 /* The model compiled for one target and one set of shapes. */

@@ -51,6 +51,9 @@ TEST_F(BundleTest, DescribesWhatWasWritten) {
   last.sharedBytes = 1024;
   last.registers = 12;
   last.spillBytes = 8;
+  last.operations = 3e20;
+  last.bytes = uint64_t(1) << 40;
+  last.rooflineSeconds = 2.5e-6;
   commit(kBinary, {makeSum(4), large});
 
   Handle<weft_bundle> bundle = openBundle();
@@ -82,6 +85,8 @@ TEST_F(BundleTest, DescribesWhatWasWritten) {
   EXPECT_EQ(std::vector<std::string>(launch.nodes, launch.nodes + launch.node_count), last.nodes);
   EXPECT_EQ(std::tuple(launch.blocks, launch.threads, launch.registers, launch.spill_bytes),
             std::tuple(3u, 8u, 12u, 8u));
+  EXPECT_EQ(std::tuple(launch.operations, launch.bytes, launch.roofline_seconds),
+            std::tuple(last.operations, last.bytes, last.rooflineSeconds));
 }
 
 TEST_F(BundleTest, SameCallsGiveSameBytes) {
@@ -168,7 +173,7 @@ TEST_F(BundleTest, RefusesMisalignedMemory) {
 TEST_F(BundleTest, RefusesANewerFormatByName) {
   std::string bytes = writeSum();
   bytes[sizeof(format::Magic)] = 7;
-  EXPECT_TRUE(fails(open(bytes), WEFT_ERROR_VERSION, {"format 7", "up to 2", "upgrade"}));
+  EXPECT_TRUE(fails(open(bytes), WEFT_ERROR_VERSION, {"format 7", "up to 3", "upgrade"}));
 }
 
 TEST_F(BundleTest, HasFormat2JustWhenAnOlderRuntimeWouldLaunchItWrongly) {
@@ -185,6 +190,23 @@ TEST_F(BundleTest, HasFormat2JustWhenAnOlderRuntimeWouldLaunchItWrongly) {
     EXPECT_EQ(info.format_version, feature ? 2u : 1u);
     EXPECT_EQ(info.variants[0]->launches[1]->cooperative, launch.cooperative);
     EXPECT_EQ(info.variants[0]->launches[1]->cluster, launch.cluster);
+  }
+}
+
+TEST_F(BundleTest, HasFormat3ForATensorMapOrAnEarlyStart) {
+  for (bool hasMap : {false, true}) {
+    startBundle();
+    Variant variant = forHopper(makeSum());
+    variant.launches[0].packsArguments = true;
+    Launch &launch = variant.launches[1];
+    launch.startsEarly = !hasMap;
+    launch.tensorMaps.resize(hasMap, {Argument::input(0), ElementType::F32, {4}, {}, {4}});
+    commit(kBinary, {variant, makeSum()});
+    Handle<weft_bundle> bundle = openBundle();
+    const weft_bundle_info &info = *weft_bundle_describe(bundle.get());
+    EXPECT_EQ(info.format_version, 3u);
+    EXPECT_EQ(info.variants[0]->launches[1]->starts_early, launch.startsEarly);
+    EXPECT_EQ(info.variants[0]->launches[1]->tensor_maps, launch.tensorMaps.size());
   }
 }
 
@@ -209,7 +231,14 @@ TEST_F(BundleTest, NoticesAFlippedBitInAnyByte) {
 
 // A faulty writer's manifest has a good checksum. Opening it gives a verdict, and never a crash.
 TEST_F(BundleTest, SurvivesAScrambledManifestWithAGoodChecksum) {
-  const std::string original = writeSum();
+  Variant mapped = forHopper(makeSum(8));
+  Launch &launch = mapped.launches[1];
+  launch.startsEarly = true;
+  launch.arguments[1] = Argument::tensorMap(0);
+  launch.tensorMaps = {
+      {Argument::input(1), ElementType::F32, {4, 2, 1}, {16, 32}, {4, 2}, 0, {0}, {0}, {1}}};
+  commit(kBinary, {makeSum(4), mapped});
+  const std::string original = readFile(path);
   const format::Header header = getHeader(original);
   const size_t offset = header.manifest().offset();
   const size_t size = header.manifest().bytes();

@@ -7,8 +7,8 @@
 namespace weft::test {
 namespace {
 
-Code compileKernels() {
-  std::string source = readFile(WEFT_TEST_DIR "/unit/Runtime/Kernels.cu");
+Code compile(const std::string &file, const char *option) {
+  std::string source = readFile(WEFT_TEST_DIR "/unit/Runtime/" + file);
   nvrtcProgram program = nullptr;
   auto read = [&](auto getSize, auto get) {
     size_t size = 0;
@@ -17,8 +17,7 @@ Code compileKernels() {
     get(program, bytes.data());
     return bytes;
   };
-  nvrtcCreateProgram(&program, source.c_str(), "Kernels.cu", 0, nullptr, nullptr);
-  const char *option = "-arch=sm_80";
+  nvrtcCreateProgram(&program, source.c_str(), file.c_str(), 0, nullptr, nullptr);
   if (nvrtcCompileProgram(program, 1, &option) != NVRTC_SUCCESS)
     throw std::runtime_error(read(nvrtcGetProgramLogSize, nvrtcGetProgramLog));
   Code code{read(nvrtcGetCUBINSize, nvrtcGetCUBIN), read(nvrtcGetPTXSize, nvrtcGetPTX)};
@@ -51,7 +50,12 @@ void check(weft_status status) {
 }
 
 const Code &getKernels() {
-  static const Code code = compileKernels();
+  static const Code code = compile("Kernels.cu", "-arch=sm_80");
+  return code;
+}
+
+const Code &getHopperKernels() {
+  static const Code code = compile("HopperKernels.cu", "-arch=sm_90");
   return code;
 }
 
@@ -110,6 +114,19 @@ Variant Fixture::makeVariant(std::vector<Shape> inputs, std::vector<Shape> outpu
           .launches = std::move(launches)};
 }
 
+Launch Fixture::makeHopperLaunch(const std::string &entry, uint32_t threads,
+                                 std::vector<Argument> arguments, std::vector<uint32_t> after) {
+  Launch launch = makeLaunch(entry, threads, std::move(arguments), std::move(after));
+  launch.module = writer->addModule(getHopperKernels().cubin, getHopperKernels().ptx);
+  return launch;
+}
+
+Variant Fixture::forHopper(Variant variant) {
+  variant.target = "sm_90";
+  variant.architecture = 90;
+  return variant;
+}
+
 Variant Fixture::makeSum(int64_t n) {
   Argument weight = Argument::weight(addWeight({10, 20, 30, 40, 50, 60, 70, 80}));
   Argument partial = Argument::workspace(256);
@@ -150,6 +167,13 @@ Handle<weft_bundle> Fixture::openBundle() const {
   weft_bundle *bundle = nullptr;
   check(weft_bundle_open(path.c_str(), &bundle));
   return Handle<weft_bundle>(bundle);
+}
+
+weft_status Fixture::tryOpen() const {
+  weft_bundle *bundle = nullptr;
+  weft_status status = weft_bundle_open(path.c_str(), &bundle);
+  weft_bundle_free(bundle);
+  return status;
 }
 
 weft_status Fixture::tryLoad(const char *device, const char *target) {

@@ -1,4 +1,4 @@
-// Builds small bundles of the kernels in Kernels.cu, and runs them on the emulator.
+// Builds small bundles of the kernels in the .cu files, and runs them on the emulator.
 
 #ifndef WEFT_TEST_UNIT_RUNTIME_FIXTURE_H
 #define WEFT_TEST_UNIT_RUNTIME_FIXTURE_H
@@ -16,6 +16,7 @@ using bundle::ElementType;
 using bundle::Launch;
 using bundle::Shape;
 using bundle::Signature;
+using bundle::TensorMap;
 using bundle::Variant;
 using Floats = std::vector<float>;
 
@@ -41,6 +42,8 @@ struct Code {
 };
 /// Kernels.cu for sm_80.
 const Code &getKernels();
+/// HopperKernels.cu for sm_90.
+const Code &getHopperKernels();
 
 std::string readFile(const std::filesystem::path &path);
 void writeFile(const std::filesystem::path &path, std::string_view bytes);
@@ -64,6 +67,9 @@ protected:
                     std::vector<uint32_t> after = {});
   static Variant makeVariant(std::vector<Shape> inputs, std::vector<Shape> outputs,
                              std::vector<Launch> launches, uint64_t workspaceBytes = 0);
+  Launch makeHopperLaunch(const std::string &entry, uint32_t threads,
+                          std::vector<Argument> arguments, std::vector<uint32_t> after = {});
+  static Variant forHopper(Variant variant);
   /// For kBinary: y = (x + [10, 20, ...]) + z, in two launches.
   Variant makeSum(int64_t n = 4);
   /// For kUnary: y is x backwards. `n` is a multiple of 4.
@@ -75,6 +81,7 @@ protected:
 
   // Running it.
   Handle<weft_bundle> openBundle() const;
+  weft_status tryOpen() const;
   weft_status tryLoad(const char *device, const char *target = nullptr);
   Handle<weft_context> createContext() const;
   /// Commits the bundle, and sets `model` and `context`.

@@ -1,63 +1,13 @@
 // Running: arguments, order, the workspace, faults, streams, threads and failures.
 
+#include "Caller.h"
 #include "Fixture.h"
 #include "Spy.h"
-#include "weft/emulator.h"
 
 #include <thread>
 
 namespace weft::test {
 namespace {
-
-/// The caller's side of CUDA, on the card that plain "emulator" gives these bundles.
-class Caller {
-public:
-  Caller() {
-    require(cuDeviceGet(&device, 1));
-    require(cuDevicePrimaryCtxRetain(&context, device));
-    require(cuCtxPushCurrent(context));
-    for (CUstream &stream : streams)
-      require(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-  }
-
-  ~Caller() {
-    for (CUgraphExec executable : executables)
-      cuGraphExecDestroy(executable);
-    for (CUstream stream : streams)
-      cuStreamDestroy(stream);
-    CUcontext popped = nullptr;
-    cuCtxPopCurrent(&popped);
-    EXPECT_EQ(popped, context);
-    cuDevicePrimaryCtxRelease(device);
-  }
-
-  CUgraphExec capture(weft_context *context) {
-    CUgraph graph = nullptr;
-    require(cuStreamBeginCapture(streams[0], CU_STREAM_CAPTURE_MODE_GLOBAL));
-    check(weft_enqueue(context, streams[0]));
-    require(cuStreamEndCapture(streams[0], &graph));
-    require(cuGraphInstantiate(&executables.emplace_back(), graph, 0));
-    require(cuGraphDestroy(graph));
-    return executables.back();
-  }
-
-  void replay(CUgraphExec executable) const {
-    require(cuGraphLaunch(executable, streams[0]));
-    require(cuStreamSynchronize(streams[0]));
-  }
-
-  static void require(CUresult result) {
-    if (result != CUDA_SUCCESS)
-      throw std::runtime_error(weft_emulator_last_fault());
-  }
-
-  CUstream streams[2] = {};
-
-private:
-  CUdevice device = 0;
-  CUcontext context = nullptr;
-  std::vector<CUgraphExec> executables;
-};
 
 class RunTest : public Fixture {
 protected:
@@ -284,6 +234,19 @@ TEST_F(RunTest, PackedCooperativeLaunchCanBeReboundAndCaptured) {
   caller.replay(graph);
   EXPECT_EQ(download(b, 3), (Floats{1, 2, 3}));
   EXPECT_EQ(download(a, 3), (Floats{2, 3, 1}));
+}
+
+// The file is makeRotation(3) as format 2 wrote it, and is never regenerated.
+TEST_F(RunTest, RunsAStoredBundleOfFormat2) {
+  path = WEFT_TEST_DIR "/unit/Runtime/format-2.weft";
+  check(tryLoad("emulator"));
+  EXPECT_EQ(weft_model_describe(model.get())->bundle->format_version, 2u);
+  context = createContext();
+  Floats x = {1, 2, 3}, y(3);
+  bind("x", x);
+  bind("y", y);
+  check(weft_run(context.get()));
+  EXPECT_EQ(y, (Floats{2, 3, 1}));
 }
 
 TEST_F(RunTest, BlocksThatWaitNeedACooperativeLaunch) {
