@@ -227,6 +227,17 @@ weft_status weft_run_timed(weft_context *context, double *milliseconds) {
   });
 }
 
+weft_status weft_context_profile(weft_context *context, const weft_profile_options *options,
+                                 double *milliseconds, size_t count) {
+  return guard([&] {
+    constexpr size_t kDefaultRuns = 20;
+    size_t runs = readOptions(options).runs;
+    require(context, "context")
+        ->profile(runs ? runs : kDefaultRuns,
+                  {count ? require(milliseconds, "milliseconds") : nullptr, count});
+  });
+}
+
 //===- Device memory --------------------------------------------------------------------------===//
 
 weft_status weft_buffer_create(const weft_model *model, size_t bytes, weft_buffer **buffer) {

@@ -1,6 +1,7 @@
 #include "cuda/Context.h"
 
 #include "Error.h"
+#include "cuda/Profile.h"
 
 #include <algorithm>
 
@@ -125,7 +126,7 @@ size_t Context::prepare() {
 
 //===- Running --------------------------------------------------------------------------------===//
 
-void Context::issue(size_t variant, CUstream stream, bool isCaptured) {
+void Context::issue(size_t variant, CUstream stream, const auto &launch) {
   auto copyStaged = [&](Direction direction) {
     for (size_t port = 0; port < addresses.size(); ++port) {
       const Binding &binding = bindings.getAll()[port];
@@ -140,11 +141,26 @@ void Context::issue(size_t variant, CUstream stream, bool isCaptured) {
   if (workspaceOwner != variant || (wasCaptured && programs.size() > 1))
     clearWorkspace(variant, stream);
   copyStaged(Direction::Input);
-  if (isCaptured)
-    programs[variant].launchKernels(stream);
-  else
-    programs[variant].launchGraph(stream);
+  launch();
   copyStaged(Direction::Output);
+}
+
+void Context::submit(size_t variant, CUstream stream, const auto &work) {
+  programs[variant].patchGraph();
+  try {
+    if (isPending)
+      driver.check(driver.cuStreamWaitEvent(stream, done.get(), CU_EVENT_WAIT_DEFAULT),
+                   "follow the previous run");
+    work();
+    device.record(done, stream);
+  } catch (...) {
+    // Leave no part of the run in flight: the caller may now free its tensors.
+    driver.cuStreamSynchronize(stream);
+    workspaceOwner.reset();
+    throw;
+  }
+  workspaceOwner = variant;
+  isPending = true;
 }
 
 void Context::enqueue(CUstream stream) {
@@ -154,24 +170,11 @@ void Context::enqueue(CUstream stream) {
   driver.check(driver.cuStreamIsCapturing(stream, &capture), "use the stream");
   if (capture != CU_STREAM_CAPTURE_STATUS_NONE) {
     wasCaptured = true;
-    issue(variant, stream, /*isCaptured=*/true);
+    issue(variant, stream, [&] { programs[variant].launchKernels(stream); });
     return;
   }
-
-  try {
-    if (isPending)
-      driver.check(driver.cuStreamWaitEvent(stream, done.get(), CU_EVENT_WAIT_DEFAULT),
-                   "follow the previous run");
-    issue(variant, stream, /*isCaptured=*/false);
-    driver.check(driver.cuEventRecord(done.get(), stream), "mark the end of the run");
-  } catch (...) {
-    // Leave no part of the run in flight: the caller may now free its tensors.
-    driver.cuStreamSynchronize(stream);
-    workspaceOwner.reset();
-    throw;
-  }
-  workspaceOwner = variant;
-  isPending = true;
+  submit(variant, stream,
+         [&] { issue(variant, stream, [&] { programs[variant].launchGraph(stream); }); });
 }
 
 void Context::wait() {
@@ -198,17 +201,33 @@ void Context::run() {
 
 double Context::runTimed() {
   Device::Scope scope(device);
-  prepare();
-  driver.check(driver.cuEventRecord(timerStart.get(), ownStream.get()), "start the timer");
-  enqueue(ownStream.get());
-  CUresult stopped = driver.cuEventRecord(timerStop.get(), ownStream.get());
+  size_t variant = prepare();
+  CUstream stream = ownStream.get();
+  submit(variant, stream, [&] {
+    device.record(timerStart, stream);
+    issue(variant, stream, [&] { programs[variant].launchGraph(stream); });
+    device.record(timerStop, stream);
+  });
   wait();
-  driver.check(stopped, "stop the timer");
-  driver.check(driver.cuEventSynchronize(timerStop.get()), "stop the timer");
-  float milliseconds = 0;
-  driver.check(driver.cuEventElapsedTime(&milliseconds, timerStart.get(), timerStop.get()),
-               "read the timer");
-  return milliseconds;
+  return device.getMilliseconds(timerStart, timerStop);
+}
+
+// Kernels never write an input, so all the runs between one pair of copies give the same outputs.
+void Context::profile(size_t runs, std::span<double> milliseconds) {
+  Device::Scope scope(device);
+  size_t variant = prepare();
+  const Program &program = programs[variant];
+  if (milliseconds.size() != program.getLaunchCount())
+    fail(WEFT_ERROR_ARGUMENT, "the count is ", milliseconds.size(),
+         ", and the variant for the inputs bound has ", program.getLaunchCount(),
+         " launches; weft_context_variant gives its launch_count");
+  CUstream stream = ownStream.get();
+  std::vector<double> medians;
+  submit(variant, stream, [&] {
+    issue(variant, stream, [&] { medians = profileLaunches(device, program, stream, runs); });
+  });
+  wait();
+  std::ranges::copy(medians, milliseconds.begin());
 }
 
 } // namespace weft::runtime::cuda

@@ -1,5 +1,5 @@
 // One workspace, one set of bindings, and a graph for each variant. It serves one thread at a time,
-// and allocates only when it is made.
+// and allocates only when it is made, or to profile.
 
 #ifndef WEFT_RUNTIME_CUDA_CONTEXT_H
 #define WEFT_RUNTIME_CUDA_CONTEXT_H
@@ -25,6 +25,8 @@ public:
   void run();
   /// Returns milliseconds.
   double runTimed();
+  /// Gives each launch's median over `runs` runs.
+  void profile(size_t runs, std::span<double> milliseconds);
 
 private:
   void createStatusWord();
@@ -33,7 +35,10 @@ private:
   bool needsStaging(const Binding &binding) const;
   /// Settles the variant and the addresses, if a binding has changed. Returns the variant.
   size_t prepare();
-  void issue(size_t variant, CUstream stream, bool isCaptured);
+  /// Calls `launch` between what comes before the kernels and what comes after.
+  void issue(size_t variant, CUstream stream, const auto &launch);
+  /// Makes what `work` enqueues the context's next run.
+  void submit(size_t variant, CUstream stream, const auto &work);
 
   std::shared_ptr<const Model> model;
   const Device &device;

@@ -99,4 +99,14 @@ void Device::synchronize(CUstream stream) const {
   driver.check(driver.cuStreamSynchronize(stream), "finish the device's work");
 }
 
+void Device::record(const Event &event, CUstream stream) const {
+  driver.check(driver.cuEventRecord(event.get(), stream), "record an event");
+}
+
+double Device::getMilliseconds(const Event &start, const Event &stop) const {
+  float milliseconds = 0;
+  driver.check(driver.cuEventElapsedTime(&milliseconds, start.get(), stop.get()), "read the timer");
+  return milliseconds;
+}
+
 } // namespace weft::runtime::cuda

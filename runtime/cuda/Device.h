@@ -71,6 +71,9 @@ public:
   /// Either address may be the host's.
   void copy(CUdeviceptr to, CUdeviceptr from, uint64_t bytes, CUstream stream) const;
   void synchronize(CUstream stream) const;
+  void record(const Event &event, CUstream stream) const;
+  /// Between two events that have been waited for.
+  double getMilliseconds(const Event &start, const Event &stop) const;
 
   const Driver &driver;
   const Card card;

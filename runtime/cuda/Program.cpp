@@ -69,7 +69,7 @@ void Program::setPorts(std::span<const CUdeviceptr> addresses) {
     node.arguments.setPorts(addresses);
 }
 
-void Program::launchGraph(CUstream stream) {
+void Program::patchGraph() {
   for (Node &node : nodes) {
     if (!node.arguments.hasChanged)
       continue;
@@ -79,6 +79,9 @@ void Program::launchGraph(CUstream stream) {
         "rebind a kernel");
     node.arguments.hasChanged = false;
   }
+}
+
+void Program::launchGraph(CUstream stream) const {
   driver.check(driver.cuGraphLaunch(executable.get(), stream), "run the model");
 }
 

@@ -12,13 +12,17 @@ class Program {
 public:
   Program(const Model &model, const format::Variant &variant, const Addresses &addresses);
 
+  size_t getLaunchCount() const { return nodes.size(); }
+
   void setPorts(std::span<const CUdeviceptr> addresses);
 
-  /// Patches the nodes whose ports have moved, and launches the graph.
-  void launchGraph(CUstream stream);
+  /// Brings the graph up to date with the ports. Only the nodes whose ports have moved are patched.
+  void patchGraph();
+  void launchGraph(CUstream stream) const;
 
   /// Launches the kernels one by one, for a stream that is being captured.
   void launchKernels(CUstream stream) const;
+  void launchKernel(size_t index, CUstream stream, bool startsEarly) const;
 
 private:
   struct Node {
@@ -29,7 +33,6 @@ private:
   };
 
   void addNode(const Model &model, const format::Step &step, const Addresses &addresses);
-  void launchKernel(size_t index, CUstream stream, bool startsEarly) const;
 
   const Driver &driver;
   std::vector<Node> nodes;

@@ -257,8 +257,22 @@ WEFT_API weft_status weft_run(weft_context *context);
 /* weft_run, timed on the device. The time includes the copies of any host tensors. */
 WEFT_API weft_status weft_run_timed(weft_context *context, double *milliseconds);
 
-/*===- Device memory, for programs that do not otherwise use CUDA
- * ------------------------------===*/
+typedef struct weft_profile_options {
+  size_t struct_size;
+  size_t runs; /* How many timed runs each figure is the median of. 0 is 20. */
+} weft_profile_options;
+
+/* Runs the model many times, and gives the time on the device of each launch of the variant that
+ * weft_context_variant gives, in its order. `count` is that variant's launch_count. The outputs are
+ * those of one run. The emulator has no clock: it runs once, and gives zeros. `options` may be
+ * NULL.
+ *
+ * Each launch is timed alone, so the sum is not the time of a run: weft_run_timed gives that. */
+WEFT_API weft_status weft_context_profile(weft_context *context,
+                                          const weft_profile_options *options, double *milliseconds,
+                                          size_t count);
+
+/*===- Device memory, for programs that do not otherwise use CUDA -----------------------------===*/
 
 WEFT_API weft_status weft_buffer_create(const weft_model *model, size_t bytes,
                                         weft_buffer **buffer);
