@@ -54,6 +54,12 @@ std::string findLack(const format::Variant &variant, const cuda::Card &card) {
                   card.info.shared_bytes);
   if (card.driver->version < variant.driver_version())
     return concat("a driver for CUDA ", cuda::formatVersion(variant.driver_version()));
+  auto isCooperative = [](const format::Step *step) {
+    return step->work_as_Launch()->cooperative();
+  };
+  if (!card.canCooperate &&
+      std::any_of(variant.steps()->begin(), variant.steps()->end(), isCooperative))
+    return "cooperative launches, which the card does not offer";
   return findResidencyLack(
       variant, [&](const format::Launch &launch) { return estimateResident(launch, card); });
 }
@@ -103,10 +109,11 @@ findResidencyLack(const format::Variant &variant,
                   const std::function<uint64_t(const format::Launch &)> &countResident) {
   for (const format::Step *step : *variant.steps()) {
     const format::Launch &launch = *step->work_as_Launch();
-    if (!launch.cooperative())
+    if (!launch.cooperative() && launch.cluster() == 1)
       continue;
-    if (uint64_t resident = countResident(launch); resident < launch.blocks())
-      return concat(launch.blocks(), " blocks of '", step->name()->c_str(), "' resident at once",
+    uint32_t needed = launch.cooperative() ? launch.blocks() : launch.cluster();
+    if (uint64_t resident = countResident(launch); resident < needed)
+      return concat(needed, " blocks of '", step->name()->c_str(), "' resident at once",
                     launch.cluster() > 1 ? concat(" in clusters of ", launch.cluster()) : "",
                     ", and the card holds ", resident);
   }

@@ -17,8 +17,9 @@ struct Placement {
   std::vector<std::string> lacks;
 };
 
-/// What `variant` needs and a card lacks, or "" if all its cooperative launches can be resident.
-/// `countResident` says how many blocks of a launch the card holds at once.
+/// What `variant` needs and a card lacks, or "" if the card holds all of each cooperative launch
+/// and a cluster of each other. `countResident` says how many blocks of a launch the card holds at
+/// once.
 std::string findResidencyLack(const format::Variant &variant,
                               const std::function<uint64_t(const format::Launch &)> &countResident);
 

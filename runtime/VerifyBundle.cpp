@@ -17,6 +17,8 @@ constexpr uint64_t kBlobAlignment = 256;
 /// Far above any device's memory, and far enough below 2^64 that sums of sizes do not overflow.
 constexpr uint64_t kMaxBufferBytes = uint64_t(1) << 48;
 constexpr uint64_t kMaxParameterBytes = 32764;
+/// A larger cluster is not portable, and needs a consent that the runtime does not give.
+constexpr uint32_t kMaxClusterBlocks = 8;
 /// The first with tensor maps and early starts.
 constexpr uint32_t kHopper = 90;
 
@@ -198,6 +200,8 @@ private:
     require(launch.blocks() > 0 && launch.threads() > 0, what, " has no threads");
     require(launch.cluster() > 0 && launch.blocks() % launch.cluster() == 0, what,
             " does not have whole clusters");
+    require(launch.cluster() <= kMaxClusterBlocks, what, " has clusters of ", launch.cluster(),
+            " blocks, more than ", kMaxClusterBlocks);
     require(!launch.packs_arguments() ||
                 layOutArguments(launch).words <= kMaxParameterBytes / sizeof(uint64_t),
             what, " has too many arguments");

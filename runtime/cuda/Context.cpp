@@ -73,10 +73,12 @@ void Context::bind(Direction direction, const char *name, const weft_tensor &ten
 void Context::checkDeviceMemory(const Binding &binding) const {
   Device::Scope scope(device);
   CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                                      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+                                      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                      CU_POINTER_ATTRIBUTE_DEVICE_POINTER};
   unsigned type = 0;
   int ordinal = 0;
-  void *values[] = {&type, &ordinal};
+  CUdeviceptr forKernels = 0;
+  void *values[] = {&type, &ordinal, &forKernels};
   driver.check(
       driver.cuPointerGetAttributes(std::size(values), attributes, values, binding.address),
       "look up a device address");
@@ -88,6 +90,12 @@ void Context::checkDeviceMemory(const Binding &binding) const {
     fail(WEFT_ERROR_ARGUMENT, binding.getLabel(), ": expected memory on ", device.card.info.name,
          ", found memory on ", driver.kind, ":", ordinal,
          "; copy it over, or load the model there");
+  // Registered and write-combined host memory can have another address on the device, or none.
+  if (type == CU_MEMORYTYPE_HOST && forKernels != binding.address)
+    fail(WEFT_ERROR_ARGUMENT, binding.getLabel(),
+         ": expected device memory, found pinned host memory that kernels cannot reach at this "
+         "address; bind it as WEFT_MEMORY_HOST, or bind the address that cuMemHostGetDevicePointer "
+         "gives");
 }
 
 const weft_variant_info &Context::getVariant() const {

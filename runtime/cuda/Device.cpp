@@ -44,6 +44,7 @@ Card describeCard(const Driver &driver, int ordinal) {
   card.residentThreads = getAttribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
   card.residentSharedBytes = getAttribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
   card.reservedSharedBytes = getAttribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
+  card.canCooperate = getAttribute(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH) != 0;
   check(driver.cuDeviceTotalMem(&info.memory_bytes, card.handle));
   return card;
 }

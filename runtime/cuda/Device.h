@@ -21,6 +21,7 @@ struct Card {
   uint32_t residentThreads = 0;
   uint32_t residentSharedBytes = 0;
   uint32_t reservedSharedBytes = 0;
+  bool canCooperate = false;
 };
 
 int countCards(const Driver &driver);

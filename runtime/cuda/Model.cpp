@@ -38,7 +38,8 @@ Model::Model(std::shared_ptr<const Bundle> source, Placement placement)
 }
 
 std::string Model::loadVariant(const format::Variant &variant) {
-  // The cooperative kernels come first, so that a variant that does not fit loads no others.
+  // The kernels that must be resident come first, so that a variant that does not fit loads no
+  // others.
   std::string lack = findResidencyLack(variant, [&](const format::Launch &launch) {
     loadFunction(launch, variant);
     return countResident(launch);

@@ -2,17 +2,35 @@
 
 #include "Error.h"
 
+#include <array>
+
 namespace weft::runtime::cuda {
 namespace {
 
-/// A cluster's size needs no attribute, since it is compiled into the kernel.
-constexpr CUlaunchAttribute kCooperative{.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
-                                         .value = {.cooperative = 1}};
 constexpr CUlaunchAttribute kStartsEarly{.id =
                                              CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                          .value = {.programmaticStreamSerializationAllowed = 1}};
 constexpr CUgraphEdgeData kEarlyEdge{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                      .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+
+/// A launch's attributes, the same for a graph's node and for a stream.
+struct Attributes {
+  /// A cluster's size is also compiled into the kernel. It is given again because the cooperative
+  /// clusters that NVIDIA's own libraries launch are given so, and the driver compares the two.
+  explicit Attributes(const format::Launch &launch) {
+    if (launch.cluster() > 1)
+      add({.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+           .value = {.clusterDim = {launch.cluster(), 1, 1}}});
+    if (launch.cooperative())
+      add({.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}});
+  }
+
+  void add(const CUlaunchAttribute &attribute) { list.at(count++) = attribute; }
+
+  /// A launch that starts early is not cooperative.
+  std::array<CUlaunchAttribute, 2> list{};
+  unsigned count = 0;
+};
 
 } // namespace
 
@@ -58,10 +76,12 @@ void Program::addNode(const Model &model, const format::Step &step, const Addres
         driver.cuGraphAddDependencies(graph.get(), after.data(), &node.handle, &kEarlyEdge, 1),
         "let the kernel '", name, "' start early");
   // Rebinding changes a node's parameters, and leaves its attributes.
-  if (launch.cooperative())
-    driver.check(
-        driver.cuGraphKernelNodeSetAttribute(node.handle, kCooperative.id, &kCooperative.value),
-        "make the kernel '", name, "' cooperative");
+  Attributes attributes(launch);
+  for (const CUlaunchAttribute &attribute : std::span(attributes.list).first(attributes.count))
+    driver.check(driver.cuGraphKernelNodeSetAttribute(node.handle, attribute.id, &attribute.value),
+                 "make the kernel '", name,
+                 attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE ? "' cooperative"
+                                                                 : "' run in clusters");
 }
 
 void Program::setPorts(std::span<const CUdeviceptr> addresses) {
@@ -98,17 +118,19 @@ void Program::launchKernels(CUstream stream) const {
 void Program::launchKernel(size_t index, CUstream stream, bool startsEarly) const {
   const format::Launch &launch = nodes[index].launch;
   const CUDA_KERNEL_NODE_PARAMS &parameters = nodes[index].parameters;
-  CUlaunchAttribute attribute = startsEarly ? kStartsEarly : kCooperative;
-  CUlaunchConfig config{launch.blocks(),
-                        1,
-                        1,
-                        launch.threads(),
-                        1,
-                        1,
-                        launch.shared_bytes(),
-                        stream,
-                        &attribute,
-                        startsEarly || launch.cooperative()};
+  Attributes attributes(launch);
+  if (startsEarly)
+    attributes.add(kStartsEarly);
+  CUlaunchConfig config{.gridDimX = launch.blocks(),
+                        .gridDimY = 1,
+                        .gridDimZ = 1,
+                        .blockDimX = launch.threads(),
+                        .blockDimY = 1,
+                        .blockDimZ = 1,
+                        .sharedMemBytes = launch.shared_bytes(),
+                        .hStream = stream,
+                        .attrs = attributes.list.data(),
+                        .numAttrs = attributes.count};
   driver.check(driver.cuLaunchKernelEx(&config, parameters.func, parameters.kernelParams, nullptr),
                "launch a kernel");
 }

@@ -197,7 +197,7 @@ typedef struct weft_model_info {
 } weft_model_info;
 
 /* Says which device and first variant weft_model_load would take, and loads nothing. So it
- * cannot tell that a kernel's registers or clusters keep a cooperative launch from fitting.
+ * cannot tell that a kernel's registers or clusters keep a launch from fitting.
  * `options`, `device` and `variant` may each be NULL. */
 WEFT_API weft_status weft_model_preview(const weft_bundle *bundle,
                                         const weft_model_options *options, weft_device_info *device,

@@ -1,6 +1,6 @@
 // What a context accepts as tensors, and how they reach the kernels.
 
-#include "Fixture.h"
+#include "Caller.h"
 #include "Spy.h"
 
 #include <numeric>
@@ -151,6 +151,29 @@ TEST_F(BindingTest, HostOutputMayBeTheInput) {
   bind("y", values);
   check(weft_run(context.get()));
   EXPECT_EQ(values, (Floats{4, 3, 2, 1}));
+}
+
+TEST_F(BindingTest, PinnedMemoryIsDeviceMemoryOnlyAtItsDeviceAddress) {
+  load(kUnary, {makeReverse(4)});
+  Caller caller;
+  void *pinned = nullptr;
+  Caller::require(cuMemHostAlloc(&pinned, 4 * sizeof(float), CU_MEMHOSTALLOC_DEVICEMAP));
+  const Shape shape = {4};
+  EXPECT_TRUE(isOk(bindInput("x", makeTensor(pinned, shape, WEFT_MEMORY_DEVICE))));
+
+  Spy spy;
+  spy.getTable().cuPointerGetAttributes = [](unsigned count, CUpointer_attribute *attributes,
+                                             void **values, CUdeviceptr address) {
+    CUresult result = cuPointerGetAttributes(count, attributes, values, address);
+    for (unsigned i = 0; i < count; ++i)
+      if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+        *static_cast<CUdeviceptr *>(values[i]) += 4096;
+    return result;
+  };
+  EXPECT_TRUE(fails(bindInput("x", makeTensor(pinned, shape, WEFT_MEMORY_DEVICE)),
+                    WEFT_ERROR_ARGUMENT, {"input 'x'", "pinned host memory", "WEFT_MEMORY_HOST"}));
+  EXPECT_TRUE(isOk(bindInput("x", makeTensor(pinned, shape))));
+  Caller::require(cuMemFreeHost(pinned));
 }
 
 TEST_F(BindingTest, RefusesOverlappingOutputs) {

@@ -277,6 +277,8 @@ TEST_F(BundleTest, RefusesEveryReferenceOutOfRange) {
   };
   expectRefusal("whole clusters", [](Variant &variant) { variant.launches[0].cluster = 2; });
   expectRefusal("whole clusters", [](Variant &variant) { variant.launches[0].cluster = 0; });
+  expectRefusal("clusters of 16 blocks",
+                [](Variant &v) { v.launches[0].blocks = v.launches[0].cluster = 16; });
   expectRefusal("too many arguments", [](Variant &variant) {
     variant.launches[0].packsArguments = true;
     variant.launches[0].arguments.resize(4096);

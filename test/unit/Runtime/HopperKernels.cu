@@ -27,3 +27,5 @@ extern "C" __global__ void twice(const float *in, float *out) {
   asm volatile("griddepcontrol.wait;" ::: "memory");
   *out = 2 * *in;
 }
+
+extern "C" __global__ void getClusterSize(float *out) { out[blockIdx.x] = __clusterSizeInBlocks(); }

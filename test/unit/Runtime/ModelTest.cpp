@@ -192,6 +192,42 @@ TEST_F(ModelTest, PassesOverWhatOnlyTheLoadedKernelRulesOut) {
   EXPECT_EQ(spy.countLiveObjects(), 0);
 }
 
+TEST_F(ModelTest, PassesOverClustersThatTheCardCannotPlace) {
+  Variant clustered = makeTarget("clustered", 90);
+  clustered.launches[1].blocks = 4096;
+  clustered.launches[1].cluster = 8;
+  commit(kBinary, {clustered, makeTarget("portable", 80)});
+  static int clusters = 0;
+  Spy spy;
+  spy.getTable().cuOccupancyMaxActiveClusters = [](int *count, auto...) {
+    *count = clusters;
+    return CUDA_SUCCESS;
+  };
+  for (auto [placed, target] : {std::pair(1, "clustered"), {0, "portable"}}) {
+    clusters = placed;
+    check(tryLoad("emulator:0"));
+    EXPECT_STREQ(weft_model_describe(model.get())->variants[0]->target, target);
+  }
+  EXPECT_TRUE(fails(tryLoad("emulator:0", "clustered"), WEFT_ERROR_NO_VARIANT,
+                    {"8 blocks of 'add' resident at once", "card holds 0"}));
+}
+
+TEST_F(ModelTest, PassesOverCooperativeLaunchesWhereThereAreNone) {
+  commit(kBinary, {makeResident("merged", 2, 32), makeTarget("portable", 80)});
+  EXPECT_EQ(getChoice("emulator:1"), "emulator:1 merged");
+  Spy spy;
+  spy.getTable().cuDeviceGetAttribute = [](int *value, CUdevice_attribute attribute,
+                                           CUdevice device) {
+    *value = 0;
+    return attribute == CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH
+               ? CUDA_SUCCESS
+               : cuDeviceGetAttribute(value, attribute, device);
+  };
+  EXPECT_EQ(getChoice("emulator:1"), "emulator:1 portable");
+  EXPECT_TRUE(fails(tryLoad("emulator:1", "merged"), WEFT_ERROR_NO_VARIANT,
+                    {"'merged' needs cooperative launches"}));
+}
+
 TEST_F(ModelTest, LoadsOnlyWhatItsVariantsUseAndEachOnce) {
   Variant unused = makeTarget("sm_90", 90);
   unused.launches[0].arguments[1] = Argument::weight(addWeight(Floats(1000)));

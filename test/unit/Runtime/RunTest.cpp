@@ -236,6 +236,25 @@ TEST_F(RunTest, PackedCooperativeLaunchCanBeReboundAndCaptured) {
   EXPECT_EQ(download(a, 3), (Floats{2, 3, 1}));
 }
 
+TEST_F(RunTest, DriverIsToldTheClusterSize) {
+  for (bool isCooperative : {false, true}) {
+    startBundle();
+    Launch launch = makeHopperLaunch("getClusterSize", 1, {Argument::output(0)});
+    launch.blocks = 4;
+    launch.cluster = 2;
+    launch.cooperative = isCooperative;
+    load({{}, {{"y"}}}, {forHopper(makeVariant({}, {{4}}, {launch}))});
+    Caller caller(0);
+    Handle<weft_buffer> run = upload(Floats(4)), replayed = upload(Floats(4));
+    bind("y", run, 4);
+    check(weft_run(context.get()));
+    bind("y", replayed, 4);
+    caller.replay(caller.capture(context.get()));
+    EXPECT_EQ(download(run, 4), Floats(4, 2));
+    EXPECT_EQ(download(replayed, 4), Floats(4, 2));
+  }
+}
+
 // The file is makeRotation(3) as format 2 wrote it, and is never regenerated.
 TEST_F(RunTest, RunsAStoredBundleOfFormat2) {
   path = WEFT_TEST_DIR "/unit/Runtime/format-2.weft";
