@@ -239,7 +239,12 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream streamHandle) {
       std::vector<TaskRef> dependencies{start};
       for (size_t position : node.dependencies)
         dependencies.push_back(tasks[position]);
-      tasks[index] = state.queue.enqueue(node.work, stream.device, std::move(dependencies));
+      std::vector<const Task *> primaries;
+      primaries.reserve(node.primaries.size());
+      for (size_t position : node.primaries)
+        primaries.push_back(tasks[position].get());
+      tasks[index] = state.queue.enqueue(node.work, stream.device, std::move(dependencies),
+                                         std::move(primaries));
     }
     tasks.push_back(start);
     executable.lastLaunch = stream.end.task =

@@ -33,6 +33,19 @@ void accumulate(Stats &sum, const Stats &part) {
     sum.*counter += part.*counter;
 }
 
+/// The launches that may still be running when a task starts.
+SerialRanges findPrimaries(const std::vector<Predecessor> &predecessors) {
+  SerialRanges primaries;
+  for (const Predecessor &predecessor : predecessors)
+    for (const auto &work : predecessor.running)
+      if (std::ranges::none_of(predecessors,
+                               [&](const Predecessor &other) { return other.settles(*work); }))
+        primaries.push_back(work);
+  std::ranges::sort(primaries, {}, &SerialRange::first);
+  primaries.erase(std::ranges::unique(primaries).begin(), primaries.end());
+  return primaries;
+}
+
 } // namespace
 
 Allocation *resolveRange(AddressSpace &memory, uint64_t address, size_t bytes) {
@@ -44,15 +57,20 @@ Allocation *resolveRange(AddressSpace &memory, uint64_t address, size_t bytes) {
   return allocation;
 }
 
-TaskRef Queue::enqueue(Work work, int device, std::vector<TaskRef> dependencies) {
+TaskRef Queue::enqueue(Work work, int device, std::vector<TaskRef> dependencies,
+                       std::vector<const Task *> primaries) {
   if (pending.size() == kCapacity) {
     for (const TaskRef &task : pending)
       task->isMarked = true;
     runMarked();
   }
   std::erase_if(dependencies, [](const TaskRef &task) { return !task || task->isDone; });
-  return pending.emplace_back(std::make_shared<Task>(
-      Task{std::move(work), device, std::move(dependencies), {}, totals.global_steps}));
+  return pending.emplace_back(std::make_shared<Task>(Task{std::move(work),
+                                                          device,
+                                                          std::move(dependencies),
+                                                          {},
+                                                          totals.global_steps,
+                                                          std::move(primaries)}));
 }
 
 void Queue::waitFor(const TaskRef &awaited) {
@@ -94,8 +112,13 @@ void Queue::run(Task &task) {
   WorkOrder &order = task.order;
   order.firstSerial = order.horizon = nextSerial;
   order.isAlone = order.concurrent.empty();
-  if (!order.isAlone)
-    order.horizon = order.concurrent.front()->first;
+  order.primaries = findPrimaries(task.predecessors);
+  auto remember = [&](const SerialRanges &ranges) {
+    if (!ranges.empty())
+      order.horizon = std::min(order.horizon, ranges.front()->first);
+  };
+  remember(order.concurrent);
+  remember(order.primaries);
 
   // What is queued and does not descend from this task is concurrent with it.
   auto range = std::make_shared<const SerialRange>(nextSerial, serials, nameOf(task.work));
@@ -107,8 +130,9 @@ void Queue::run(Task &task) {
       concurrent.push_back(range);
       order.isAlone = false;
     }
-    if (!concurrent.empty())
-      order.horizon = std::min(order.horizon, concurrent.front()->first);
+    remember(concurrent);
+    for (const Predecessor &predecessor : other->predecessors)
+      remember(predecessor.running);
   }
 
   try {
@@ -125,15 +149,25 @@ void Queue::run(Task &task) {
   }
 
   totals.global_steps = std::max(totals.global_steps, task.steps);
-  for (const TaskRef &other : pending)
-    if (std::erase_if(other->dependencies, [&](const TaskRef &on) { return on.get() == &task; }))
-      other->steps = std::max(other->steps, task.steps);
+  SerialRanges running = std::move(order.primaries);
+  running.push_back(range);
+  for (const TaskRef &other : pending) {
+    if (!std::erase_if(other->dependencies, [&](const TaskRef &on) { return on.get() == &task; }))
+      continue;
+    other->steps = std::max(other->steps, task.steps);
+    if (!other->primaries.empty())
+      other->predecessors.push_back(
+          {nextSerial, order.concurrent,
+           std::ranges::count(other->primaries, &task) ? running : SerialRanges{}});
+  }
   task = {.isDone = true};
 }
 
 void Queue::execute(Task &task, const Launch &launch) {
   Grid grid{launch, cardOf(task.device), task.device, memory, task.order, random};
   task.steps += 1 + grid.run();
+  if (grid.outlastsPrimaries)
+    task.order.primaries.clear();
   grid.stats.launches = 1;
   auto kernel = std::ranges::find(kernels, launch.kernel->name, &KernelStats::name);
   accumulate(kernel != kernels.end() ? kernel->stats
@@ -154,7 +188,7 @@ std::byte *Queue::touch(const Task &task, uint64_t address, size_t bytes, bool w
   } catch (const Race &race) {
     fail(CUDA_ERROR_LAUNCH_FAILED, "global-memory race: ", nameOf(task.work),
          writes ? " writes " : " reads ", Hex{allocation->address + race.offset}, ", which ",
-         task.order.findConcurrent(serialOf(race.earlier))->name,
+         findRange(task.order.concurrent, serialOf(race.earlier))->name,
          race.earlierIsWrite ? " writes" : " reads",
          ", and no stream order, event or graph edge puts one before the other");
   }

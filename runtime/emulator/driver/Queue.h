@@ -31,12 +31,27 @@ struct Fill {
 /// What a stream or a graph node does. The first alternative only joins dependencies.
 using Work = std::variant<std::monostate, Launch, Copy, Fill>;
 
+/// A dependency that has run, as one of its dependents sees it.
+struct Predecessor {
+  /// Whether `work` is sure to have ended before the dependent starts.
+  bool settles(const SerialRange &work) const {
+    return work.first < endSerial && !findRange(concurrent, work.first) &&
+           !findRange(running, work.first);
+  }
+
+  uint32_t endSerial;
+  SerialRanges concurrent;
+  SerialRanges running; ///< What a programmatic edge lets overlap the dependent.
+};
+
 struct Task {
   Work work;
   int device = 0;
   std::vector<std::shared_ptr<Task>> dependencies; ///< Those that have yet to run.
   WorkOrder order;
-  uint64_t steps = 0; ///< The longest chain of launches and waits before it.
+  uint64_t steps = 0;                    ///< The longest chain of launches and waits before it.
+  std::vector<const Task *> primaries;   ///< The dependencies whose edge is programmatic.
+  std::vector<Predecessor> predecessors; ///< Kept only if there are any of those.
   bool isDone = false;
   bool isMarked = false; ///< Scratch for the queue's walks.
 };
@@ -55,8 +70,9 @@ public:
 
   explicit Queue(AddressSpace &memory) : memory(memory) {}
 
-  /// Null dependencies are ignored.
-  TaskRef enqueue(Work work, int device, std::vector<TaskRef> dependencies);
+  /// Null dependencies are ignored. `primaries` are among the dependencies.
+  TaskRef enqueue(Work work, int device, std::vector<TaskRef> dependencies,
+                  std::vector<const Task *> primaries = {});
   /// These run work, and leave any fault in `faults`.
   void waitFor(const TaskRef &task);
   void waitForDevice(int device);

@@ -44,10 +44,18 @@ CUstream_st &State::stream(CUstream handle) {
 }
 
 void State::submit(CUstream_st &stream, Work work) {
+  auto overlaps = [&](const Work &earlier) {
+    const auto *launch = std::get_if<Launch>(&work);
+    return launch && launch->attributes.isProgrammatic && std::holds_alternative<Launch>(earlier);
+  };
   if (Capture *capture = stream.end.capture.get()) {
     if (capture->isInvalid)
       fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error spoilt this capture");
-    capture->graph.nodes.push_back({std::move(work), std::move(stream.end.nodes)});
+    std::vector<size_t> primaries = stream.end.nodes;
+    std::erase_if(primaries,
+                  [&](size_t node) { return !overlaps(capture->graph.nodes[node].work); });
+    capture->graph.nodes.push_back(
+        {std::move(work), std::move(stream.end.nodes), std::move(primaries)});
     stream.end.nodes = {capture->graph.nodes.size() - 1};
     return;
   }
@@ -64,7 +72,11 @@ void State::submit(CUstream_st &stream, Work work) {
             "the default stream cannot be used while a blocking stream is being captured");
     dependencies.push_back(other->end.task);
   }
-  stream.end.task = queue.enqueue(std::move(work), stream.device, std::move(dependencies));
+  std::vector<const Task *> primaries;
+  if (stream.end.task && overlaps(stream.end.task->work))
+    primaries.push_back(stream.end.task.get());
+  stream.end.task =
+      queue.enqueue(std::move(work), stream.device, std::move(dependencies), std::move(primaries));
 }
 
 void State::synchronize(CUstream_st &stream) {

@@ -131,10 +131,27 @@ void decodeActiveMask(Decoder &d) {
   d.write(0, d.compute(activeMask, false, {}), d.expectType());
 }
 
+/// The hardware promises only the same leader for the same members.
+void decodeElect(Decoder &d) {
+  d.requireTarget(90);
+  d.expectOneOf({"sync"});
+  auto elect = [](Warp &warp, const Instruction &instruction, Mask mask) {
+    forEachLane(mask, [&](unsigned lane) {
+      unsigned leader = firstLane(warp.lanes(instruction.members)[lane] & mask);
+      warp.lanes(instruction.rows[0])[lane] = leader;
+      warp.lanes(instruction.rows[1])[lane] = lane == leader;
+    });
+  };
+  Value members = d.read(1, kB32), leader = d.temporary(), isLeader = d.temporary();
+  d.emit(elect, {leader, isLeader}, {});
+  d.converge(members);
+  writeWithPredicate(d, leader, isLeader);
+}
+
 constexpr Opcode kOpcodes[] = {
     {"shfl", decodeShuffle},          {"vote", decodeVote},
     {"match", decodeMatch},           {"redux", decodeReduce},
-    {"activemask", decodeActiveMask},
+    {"activemask", decodeActiveMask}, {"elect", decodeElect},
 };
 
 } // namespace

@@ -86,10 +86,22 @@ void decodeBarrier(Decoder &d) {
     d.write(0, result, d.expectType());
 }
 
-/// Programmatic dependent launch is never enabled, and without it these do nothing.
+void awaitPrimaries(Warp &warp, const Instruction &, Mask mask) {
+  warp.block().order.awaitPrimaries(warp.index, warp.widen(mask));
+  warp.block().hasAwaitedPrimaries = true;
+}
+
+/// One thread speaks for its block.
+void launchDependents(Warp &warp, const Instruction &, Mask mask) {
+  Block &block = warp.block();
+  forEachLane(mask, [&](unsigned lane) {
+    block.hasTriggeredEarly |= !block.order.followsPrimaries(warp.thread(lane));
+  });
+}
+
 void decodeGridDependency(Decoder &d) {
   d.requireTarget(90);
-  d.expectOneOf({"wait", "launch_dependents"});
+  d.emit(d.expectOneOf({"wait", "launch_dependents"}) ? launchDependents : awaitPrimaries, {}, {});
 }
 
 constexpr Opcode kOpcodes[] = {

@@ -4,37 +4,17 @@
 // of row g. Read across its lanes, a register is therefore that matrix in row-major order.
 
 #include "isa/FloatSteps.h"
+#include "isa/Fragments.h"
 #include "isa/Opcodes.h"
 #include "machine/Access.h"
 #include "machine/Grid.h"
 
 #include <cstring>
-#include <immintrin.h>
 
 namespace weft::emulator {
 namespace {
 
 using ptx::kB32;
-
-void requireWholeWarp(Mask mask) {
-  if (mask != kAllLanes)
-    failLane(CUDA_ERROR_ILLEGAL_INSTRUCTION, firstLane(mask),
-             "a matrix instruction needs all 32 lanes, and has only ", Hex{mask});
-}
-
-/// Transposes 8 rows of 8 halves.
-[[gnu::always_inline]] inline void transposeHalves(__m128i (&rows)[8]) {
-  // Each round of interleaving moves one bit of the row's number into the column's.
-#pragma clang loop unroll(full)
-  for (unsigned round = 0; round < 3; ++round) {
-    __m128i mixed[8];
-    for (unsigned index = 0; index < 4; ++index) {
-      mixed[2 * index] = _mm_unpacklo_epi16(rows[index], rows[index + 4]);
-      mixed[2 * index + 1] = _mm_unpackhi_epi16(rows[index], rows[index + 4]);
-    }
-    std::memcpy(rows, mixed, sizeof mixed);
-  }
-}
 
 /// Lane 8m + r gives the address of row r of matrix m. The variant is the number of matrices.
 template <bool Stores, bool Transposes>
@@ -98,17 +78,13 @@ void decodeMoveMatrices(Decoder &d) {
   writeFragment(d, results);
 }
 
-enum class Element : uint8_t { F16, BF16, TF32 };
-
 /// Eight steps of K for row `row`, from one register of halves or two of tf32.
 template <Element Type>
 [[gnu::always_inline]] inline __m256 loadRow(const uint32_t *first, const uint32_t *second,
                                              unsigned row) {
   __m128i words = _mm_load_si128(reinterpret_cast<const __m128i *>(first) + row);
-  if (Type == Element::F16)
-    return _mm256_cvtph_ps(words);
-  if (Type == Element::BF16)
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(words), 16));
+  if (Type != Element::TF32)
+    return widenHalves<Type>(words);
   __m128i more = _mm_load_si128(reinterpret_cast<const __m128i *>(second) + row);
   // The tensor core ignores the 13 low bits.
   return _mm256_castsi256_ps(
@@ -166,11 +142,7 @@ void multiply(Warp &warp, const Instruction &instruction, Mask mask) {
     __m256 sums[8];
     for (unsigned row = 0; row < 8; ++row)
       sums[row] = _mm256_loadu2_m128(odd + 4 * row, even + 4 * row);
-#pragma clang loop unroll(disable)
-    for (unsigned k = 0; k < K; ++k)
-      for (unsigned row = 0; row < 8; ++row)
-        sums[row] = _mm256_fmadd_ps(_mm256_broadcast_ss(&left[8 * half + row][k]),
-                                    right[k / 8][k % 8], sums[row]);
+    accumulate<K>(sums, &left[8 * half], &right[0][0]);
     std::memcpy(&results[8 * half], sums, sizeof sums);
   }
   for (unsigned half = 0; half < 2; ++half) {

@@ -240,11 +240,30 @@ void decodeAtomic(Decoder &d) {
     d.write(0, old, type);
 }
 
+void decodeInitFence(Decoder &d) {
+  d.requireTarget(90);
+  d.expectOneOf({"release"});
+  d.expectOneOf({"cluster"});
+  auto fence = [](Warp &warp, const Instruction &, Mask mask) {
+    forEachLane(mask,
+                [&](unsigned lane) { warp.block().order.fenceMbarrierInit(warp.thread(lane)); });
+  };
+  d.emit(fence, {}, {});
+}
+
 void decodeFence(Decoder &d) {
+  if (d.accept("proxy"))
+    return decodeProxyFence(d);
+  if (d.accept("mbarrier_init"))
+    return decodeInitFence(d);
   d.acceptOneOf({"sc", "acq_rel"});
   std::optional<Scope> scope = d.accept("gl") ? Scope::Device : acceptScope(d);
+  if (!scope && d.accept("cluster")) {
+    d.requireTarget(90);
+    scope = Scope::Cluster;
+  }
   if (!scope)
-    d.reject("unknown instruction: a fence whose scope is not .cta, .gpu or .sys");
+    d.reject("unknown instruction: a fence whose scope is not .cta, .cluster, .gpu or .sys");
   auto fence = [](Warp &warp, const Instruction &instruction, Mask mask) {
     forEachLane(mask, [&](unsigned lane) {
       warp.block().order.fence(warp.thread(lane), instruction.access.scope);
@@ -272,6 +291,10 @@ void waitForGroups(Warp &warp, const Instruction &instruction, Mask mask) {
 void decodeCopy(Decoder &d) {
   d.expectOneOf({"async"});
   d.requireTarget(80);
+  if (d.accept("bulk"))
+    return decodeBulkCopy(d);
+  if (d.accept("mbarrier"))
+    return decodeCopyArrival(d);
   if (auto control = d.acceptOneOf({"commit_group", "wait_all", "wait_group"})) {
     bool commits = *control < 2, waits = *control > 0;
     if (commits)
@@ -312,13 +335,15 @@ void decodeMapAddress(Decoder &d) {
   auto map = [](uint32_t address, uint32_t rank) {
     return address % (1U << kRankShift) | (std::min<uint32_t>(rank, 254) + 1) << kRankShift;
   };
-  d.write(0, apply(d, map, d.read(1, kB32), d.read(2, kB32)), type);
+  Value mapped = apply(d, map, d.read(1, kB32), d.read(2, kB32));
+  d.last().access.reachesPeers = true;
+  d.write(0, mapped, type);
 }
 
 void decodePrefetch(Decoder &d) {
   acceptSpace(d);
   acceptHints(d);
-  d.acceptOneOf({"L1", "L2"});
+  d.acceptOneOf({"L1", "L2", "tensormap"});
 }
 
 constexpr Opcode kOpcodes[] = {

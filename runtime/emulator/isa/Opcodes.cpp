@@ -5,7 +5,8 @@ namespace weft::emulator {
 DecodeFunction findOpcode(std::string_view name, bool isFloat) {
   for (std::span<const Opcode> family :
        {isFloat ? floatOpcodes() : integerOpcodes(), conversionOpcodes(), memoryOpcodes(),
-        bitOpcodes(), comparisonOpcodes(), controlOpcodes(), matrixOpcodes(), collectiveOpcodes()})
+        bitOpcodes(), comparisonOpcodes(), controlOpcodes(), matrixOpcodes(), collectiveOpcodes(),
+        mbarrierOpcodes(), warpgroupOpcodes()})
     for (const Opcode &opcode : family)
       if (opcode.name == name)
         return opcode.decode;

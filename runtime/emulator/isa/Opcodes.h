@@ -22,12 +22,19 @@ std::span<const Opcode> memoryOpcodes();
 std::span<const Opcode> collectiveOpcodes();
 std::span<const Opcode> matrixOpcodes();
 std::span<const Opcode> controlOpcodes();
+std::span<const Opcode> mbarrierOpcodes();
+std::span<const Opcode> warpgroupOpcodes();
 
 /// Null if there is none. `add` is two opcodes, told apart by `isFloat`.
 DecodeFunction findOpcode(std::string_view name, bool isFloat);
 
 /// An instruction that ends the kernel with `code`.
 void emitTrap(Decoder &d, CUresult code);
+
+// Forms of `cp` and `fence`, once the modifiers that tell them apart have been accepted.
+void decodeBulkCopy(Decoder &d);
+void decodeCopyArrival(Decoder &d);
+void decodeProxyFence(Decoder &d);
 
 /// The space that the statement names, or Generic.
 Space acceptSpace(Decoder &d);

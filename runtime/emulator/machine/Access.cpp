@@ -1,6 +1,8 @@
 #include "machine/Access.h"
 
+#include "machine/AsyncProxy.h"
 #include "machine/Grid.h"
+#include "machine/Races.h"
 
 #include <algorithm>
 #include <cstring>
@@ -13,34 +15,6 @@ std::string_view nounFor(Use use) { return writes(use) ? "write" : "read"; }
 
 /// What one lane adds to lane 0's stamp.
 constexpr Stamp kLaneStep = makeStamp(0, 0, 1);
-
-[[noreturn]] void reportRace(const Warp &warp, const Race &race, Space space, Use use) {
-  const Grid &grid = warp.grid();
-  uint32_t serial = serialOf(race.earlier);
-  unsigned lane = threadOf(race.later) % kLanes;
-  std::string access =
-      space == Space::Shared
-          ? concat("shared-memory race: this ", nounFor(use), " at offset ", race.offset)
-          : concat("global-memory race: this ", nounFor(use), " at ",
-                   Hex{grid.lastAllocation->address + race.offset});
-  std::string_view other = race.earlierIsWrite ? "a write" : "a read";
-
-  if (const SerialRange *work = grid.work.findConcurrent(serial))
-    failLane(CUDA_ERROR_LAUNCH_FAILED, lane, access, " conflicts with ", other, " by ", work->name,
-             ", and no stream order, event or graph edge puts one before the other");
-  std::string thread =
-      concat("thread ", describe(coordinates(threadOf(race.earlier), grid.launch.block)));
-  bool sameBlock = serial == serialOf(race.later);
-  if (!sameBlock)
-    thread += concat(" of block ", describe(grid.positionOf(serial)));
-  if (timeOf(race.earlier) == kInFlight)
-    failLane(CUDA_ERROR_LAUNCH_FAILED, lane, access, " touches the ",
-             race.earlierIsWrite ? "destination" : "source", " of a cp.async that ", thread,
-             " has not waited for");
-  failLane(CUDA_ERROR_LAUNCH_FAILED, lane, access, " conflicts with ", other, " by ", thread,
-           sameBlock ? ", with no barrier between them"
-                     : ", with no release and acquire between them");
-}
 
 void checkAlignment(const Addresses &addresses, Mask mask, unsigned bytes, Use use) {
   uint64_t all = 0;
@@ -70,17 +44,6 @@ void checkBounds(const Addresses &addresses, Mask mask, unsigned bytes, Use use,
                " bytes at offset ", static_cast<int64_t>(addresses[lane] - base), " of ", size,
                " bytes of ", space, " memory");
   });
-}
-
-Allocation &findAllocation(Grid &grid, unsigned lane, uint64_t address, unsigned bytes, Use use) {
-  Allocation *allocation = grid.memory.find(address);
-  if (!allocation || !allocation->contains(address, bytes))
-    failLane(CUDA_ERROR_ILLEGAL_ADDRESS, lane, "out-of-bounds global ", nounFor(use), " of ",
-             grid.memory.describeStray(address, bytes));
-  if (!allocation->isHost && allocation->device != grid.device)
-    failLane(CUDA_ERROR_ILLEGAL_ADDRESS, lane, Hex{address}, " is memory of device ",
-             allocation->device, ", and the kernel runs on device ", grid.device);
-  return *(grid.lastAllocation = allocation);
 }
 
 [[gnu::always_inline]] inline Allocation &allocationAt(Grid &grid, unsigned lane, uint64_t address,
@@ -118,8 +81,10 @@ void locateShared(Warp &warp, Block &block, const Addresses &addresses, Mask mas
           block.shadow.read(offset, size, stamp + lane * kLaneStep, view);
       });
     });
+    if (writes(use) && block.multiplyingWarps)
+      checkOperandsAreFree(warp, block, addresses, mask);
   } catch (const Race &race) {
-    reportRace(warp, race, Space::Shared, use);
+    reportRace(warp, race, Space::Shared, nounFor(use));
   }
 }
 
@@ -153,13 +118,22 @@ void countGlobal(Stats &stats, const Addresses &addresses, Mask mask, uint64_t b
   }
 }
 
+/// The read-only cache is for what nothing writes from the launch's start to its end.
+void checkIsReadOnly(const WorkOrder &work, unsigned lane, uint64_t address, uint32_t writer) {
+  const SerialRange *primary = findRange(work.primaries, writer);
+  if (primary || writer >= work.firstSerial)
+    failLane(CUDA_ERROR_LAUNCH_FAILED, lane, "non-coherent read of ", Hex{address}, ", which ",
+             primary ? primary->name + " may write after this launch starts"
+                     : "this launch has written",
+             "; the read-only cache may hold the old value");
+}
+
 void locateGlobal(Warp &warp, const Addresses &addresses, Mask mask, MemoryAccess access, Use use,
                   Pointers &pointers) {
   Grid &grid = warp.grid();
   const BlockOrder &order = warp.block().order;
   const Viewpoint view = Viewpoint::ofGlobal(order);
   Stamp stamp = order.now(warp.thread(0), access.scope);
-  Stamp launchStart = makeStamp(grid.work.firstSerial);
   Mask counted = 0;
   if (use == Use::Write && access.scope == Scope::Weak)
     grid.noteProgress();
@@ -176,13 +150,14 @@ void locateGlobal(Warp &warp, const Addresses &addresses, Mask mask, MemoryAcces
         if (writes(use))
           return allocation.shadow.write(offset, size, stamp + lane * kLaneStep, view);
         allocation.shadow.read(offset, size, stamp + lane * kLaneStep, view);
-        if (access.nonCoherent && allocation.shadow.lastWrite(offset, size, view) >= launchStart)
-          failLane(CUDA_ERROR_LAUNCH_FAILED, lane, "non-coherent read of ", Hex{addresses[lane]},
-                   ", which this launch has written; the read-only cache may hold the old value");
+        if (!access.nonCoherent)
+          return;
+        if (Stamp write = allocation.shadow.lastWrite(offset, size, view); write >= view.horizon)
+          checkIsReadOnly(grid.work, lane, addresses[lane], serialOf(write));
       });
     });
   } catch (const Race &race) {
-    reportRace(warp, race, Space::Global, use);
+    reportRace(warp, race, Space::Global, nounFor(use));
   }
   countGlobal(grid.stats, addresses, counted, access.bytes * std::popcount(counted), use);
 }
@@ -226,6 +201,17 @@ template <typename Visit>
 }
 
 } // namespace
+
+Allocation &findAllocation(Grid &grid, unsigned lane, uint64_t address, unsigned bytes, Use use) {
+  Allocation *allocation = grid.memory.find(address);
+  if (!allocation || !allocation->contains(address, bytes))
+    failLane(CUDA_ERROR_ILLEGAL_ADDRESS, lane, "out-of-bounds global ", nounFor(use), " of ",
+             grid.memory.describeStray(address, bytes));
+  if (!allocation->isHost && allocation->device != grid.device)
+    failLane(CUDA_ERROR_ILLEGAL_ADDRESS, lane, Hex{address}, " is memory of device ",
+             allocation->device, ", and the kernel runs on device ", grid.device);
+  return *(grid.lastAllocation = allocation);
+}
 
 Addresses addressesOf(Warp &warp, RowIndex base, bool isWide, int64_t offset) {
   Addresses addresses;
@@ -325,7 +311,7 @@ void issueCopy(Warp &warp, const Addresses &destinations, const Addresses &sourc
       totalBytes += length;
     });
   } catch (const Race &race) {
-    reportRace(warp, race, Space::Global, Use::Read);
+    reportRace(warp, race, Space::Global, "read");
   }
   countGlobal(grid.stats, sources, reading, totalBytes, Use::Read);
 }

@@ -24,6 +24,9 @@ inline Addresses addressesOf(Warp &warp, const Instruction &instruction, unsigne
 /// Where each lane of `mask` finds its bytes. The other lanes' pointers are unspecified.
 Pointers locate(Warp &warp, const Addresses &addresses, Mask mask, MemoryAccess access, Use use);
 
+/// The allocation that holds a range of global memory, which becomes the grid's `lastAllocation`.
+Allocation &findAllocation(Grid &grid, unsigned lane, uint64_t address, unsigned bytes, Use use);
+
 /// Applies the acquire and release of one lane's strong access, which `changed` memory or did not.
 void synchronize(Warp &warp, const Instruction &instruction, unsigned lane, uint64_t address,
                  Use use, bool changed);

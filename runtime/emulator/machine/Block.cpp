@@ -29,6 +29,9 @@ void Block::start(Dimensions newPosition, uint32_t serial, std::shared_ptr<Clust
   }
   std::ranges::fill(shared, kPoison);
   barriers.fill({});
+  mbarriers.clear();
+  multiplyingWarps = 0;
+  hasAwaitedPrimaries = hasTriggeredEarly = false;
   for (Warp &warp : warps) {
     warp.start();
     liveWarps |= laneBit(warp.index);
@@ -40,7 +43,6 @@ Viewpoint Block::viewShared() const {
 }
 
 bool Block::run() {
-  bool spins = false;
   for (Warp &warp : warps)
     if (warp.state == Warp::State::Spinning)
       warp.state = Warp::State::Ready;
@@ -53,11 +55,9 @@ bool Block::run() {
         ready[count++] = &warp;
     if (count == 0)
       break;
-    Warp &warp = *ready[grid.random.below(count)];
-    warp.run();
-    spins |= warp.state == Warp::State::Spinning;
+    ready[grid.random.below(count)]->run();
   }
-  if (liveWarps && !spins &&
+  if (liveWarps && !std::ranges::count(warps, Warp::State::Spinning, &Warp::state) &&
       !std::ranges::count(warps, Warp::State::AtClusterBarrier, &Warp::state))
     raiseDeadlock("every warp of the block has exited or waits at a barrier that cannot complete");
   return !liveWarps;
@@ -120,6 +120,10 @@ void Block::releaseIfComplete(Barrier &barrier) {
 void Block::noteExit(Warp &warp) {
   cluster->noteExit(warp);
   liveWarps &= ~laneBit(warp.index);
+  if (warp.products.isBusy())
+    failLane(CUDA_ERROR_LAUNCH_FAILED, 0, "the warp exits before it has waited for a wgmma");
+  if (!liveWarps)
+    checkEnd();
   if (grid.launch.kernel->reachesPeers)
     cluster->closeVisits(warp, !liveWarps);
   for (Barrier &barrier : barriers)
@@ -127,7 +131,26 @@ void Block::noteExit(Warp &warp) {
       releaseIfComplete(barrier);
 }
 
+void Block::checkEnd() const {
+  for (const auto &[offset, mbarrier] : mbarriers)
+    if (mbarrier.hasCopies())
+      failLane(CUDA_ERROR_LAUNCH_FAILED, 0,
+               "the block exits while a TMA copy may be in flight to it: no thread has waited for "
+               "the mbarrier at offset ",
+               offset);
+  checkWarpgroups(*this);
+}
+
+Warp *Block::findStarvedWarp() {
+  auto starved = std::ranges::find_if(warps, [](const Warp &warp) {
+    return warp.state == Warp::State::Spinning && warp.awaited && warp.awaited->lacksOnlyBytes();
+  });
+  return starved != warps.end() ? &*starved : nullptr;
+}
+
 void Block::raiseDeadlock(std::string_view cause) {
+  if (Warp *starved = findStarvedWarp())
+    starved->raiseDeadlock(cause);
   auto spinning = std::ranges::find(warps, Warp::State::Spinning, &Warp::state);
   (spinning != warps.end() ? *spinning : warps[firstLane(liveWarps)]).raiseDeadlock(cause);
 }

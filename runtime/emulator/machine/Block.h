@@ -3,6 +3,7 @@
 
 #include "machine/Cluster.h"
 #include "machine/Launch.h"
+#include "machine/Mbarrier.h"
 #include "machine/Shadow.h"
 #include "machine/Warp.h"
 
@@ -31,6 +32,9 @@ public:
   void noteExit(Warp &warp);
   /// How it looks at shared memory, its own or a peer's.
   Viewpoint viewShared() const;
+  /// A warp that waits for an mbarrier that lacks only bytes, or null. Of all the waits in a
+  /// deadlock, that is the likeliest cause.
+  Warp *findStarvedWarp();
   /// Ends the kernel with a fault at one of the block's waiting warps.
   [[noreturn]] void raiseDeadlock(std::string_view cause);
 
@@ -41,6 +45,12 @@ public:
   BlockOrder order;
   std::vector<std::byte> shared;
   Shadow shadow;
+  std::vector<Warp> warps;
+  Mask multiplyingWarps = 0;              ///< Those that have issued a wgmma.
+  std::map<uint32_t, Mbarrier> mbarriers; ///< By offset, valid or not.
+  /// Whether a thread has run griddepcontrol.wait, and whether one that no such wait precedes has
+  /// run griddepcontrol.launch_dependents.
+  bool hasAwaitedPrimaries = false, hasTriggeredEarly = false;
 
 private:
   struct Barrier {
@@ -51,8 +61,8 @@ private:
   };
 
   void releaseIfComplete(Barrier &barrier);
+  void checkEnd() const;
 
-  std::vector<Warp> warps;
   Mask liveWarps = 0;
   std::array<Barrier, 16> barriers;
 };

@@ -62,7 +62,7 @@ void Cluster::admit(Block &block) {
   members[block.rank].visits.resize(members.size() * volume(launch.block));
 }
 
-Block &Cluster::visit(Warp &warp, Mask lanes, uint64_t rank) {
+Block &Cluster::find(Warp &warp, Mask lanes, uint64_t rank) {
   Block &visitor = warp.block();
   if (rank == visitor.rank)
     return visitor;
@@ -80,10 +80,18 @@ Block &Cluster::visit(Warp &warp, Mask lanes, uint64_t rank) {
         (!host.block || !visitor.order.precedes(makeStamp(host.block->order.serial), thread)))
       failLane(CUDA_ERROR_ILLEGAL_ADDRESS, lane, "access to the shared memory of rank ", rank,
                ", which no barrier has shown to have started");
-    host.visits[visitor.rank * volume(warp.grid().launch.block) + thread] =
-        visitor.order.now(thread, Scope::Weak);
   });
   return *host.block;
+}
+
+Block &Cluster::visit(Warp &warp, Mask lanes, uint64_t rank) {
+  Block &visitor = warp.block(), &host = find(warp, lanes, rank);
+  if (&host != &visitor)
+    forEachLane(lanes, [&](unsigned lane) {
+      members[rank].visits[visitor.rank * volume(warp.grid().launch.block) + warp.thread(lane)] =
+          visitor.order.now(warp.thread(lane), Scope::Weak);
+    });
+  return host;
 }
 
 void Cluster::closeVisits(Warp &warp, bool isLast) {
@@ -91,7 +99,7 @@ void Cluster::closeVisits(Warp &warp, bool isLast) {
   Member &host = members[block.rank];
   for (Stamp &visit : host.visits) {
     for (unsigned lane = 0; visit && lane < kLanes; ++lane)
-      if (block.order.precedes(visit, warp.thread(lane)))
+      if (block.order.hasFinished(visit, warp.thread(lane)))
         visit = 0;
     if (visit && isLast)
       failLane(CUDA_ERROR_ILLEGAL_ADDRESS, 0, "the block exits while block ",

@@ -23,7 +23,9 @@ public:
 
   /// Opens a block that has just started to visits.
   void admit(Block &block);
-  /// The block of that `rank`, in whose shared memory `lanes` are about to read or write.
+  /// The block of that `rank`, which `lanes` must know to have started.
+  Block &find(Warp &warp, Mask lanes, uint64_t rank);
+  /// Likewise, when they are about to read or write its shared memory.
   Block &visit(Warp &warp, Mask lanes, uint64_t rank);
   /// Forgets the visits to an exiting warp's block that precede its exit. None may outlast the
   /// last.

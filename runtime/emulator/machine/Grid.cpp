@@ -59,6 +59,7 @@ unsigned Grid::run() {
     if (!block->run())
       return waiting.push_back(std::move(block));
     waits = std::max(waits, block->order.waits);
+    outlastsPrimaries |= block->hasAwaitedPrimaries && !block->hasTriggeredEarly;
     spare = std::move(block);
     noteProgress();
   };
@@ -74,12 +75,15 @@ unsigned Grid::run() {
       }
       continue;
     }
-    if (idleRounds++ * waiting.size() > kDeadlockTurns)
-      waiting.front()->raiseDeadlock(
-          concat(waiting.size(), " blocks wait without changing memory",
-                 started < count ? concat(", and the other ", count - started,
-                                          " need not start, since the launch is not cooperative")
-                                 : ""));
+    if (idleRounds++ * waiting.size() > kDeadlockTurns) {
+      auto starved = std::ranges::find_if(waiting, &Block::findStarvedWarp);
+      (starved != waiting.end() ? *starved : waiting.front())
+          ->raiseDeadlock(concat(
+              waiting.size(), " blocks wait without changing memory",
+              started < count ? concat(", and the other ", count - started,
+                                       " need not start, since the launch is not cooperative")
+                              : ""));
+    }
     allowsSignals = !allowsSignals;
     for (auto round = std::exchange(waiting, {}); !round.empty(); round.pop_back()) {
       std::swap(round.back(), round[random.below(round.size())]);

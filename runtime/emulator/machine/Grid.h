@@ -41,6 +41,9 @@ public:
   /// accesses that race with theirs.
   bool allowsSignals = false;
 
+  /// Whether some block waited for the launch's primaries before it let its dependents start.
+  bool outlastsPrimaries = false;
+
   Stats stats{};
   Publications published;
   uint64_t clockTicks = 0;

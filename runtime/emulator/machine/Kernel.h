@@ -42,7 +42,7 @@ constexpr Space spaceOf(uint64_t genericAddress) {
 }
 
 /// Which threads an access is atomic with. A weak access is atomic with none.
-enum class Scope : uint8_t { Weak, Block, Device };
+enum class Scope : uint8_t { Weak, Block, Cluster, Device };
 
 /// What an instruction asks of its warp's scheduler.
 enum class Control : uint8_t {
@@ -96,6 +96,16 @@ struct Instruction {
   Handler inner = nullptr;
   int32_t sourceOffset = 0; ///< Of a copy, whose destination has the `immediate`.
   unsigned line = 0;
+  uint32_t fragmentUse = 0; ///< Its place in the kernel's `fragmentUses`, if it has one.
+};
+
+/// What an instruction does with *fragments*: the registers that some wgmma takes, and those that a
+/// mov joins to them. They are numbered from 1, and 0 is any other operand.
+struct FragmentUse {
+  Handler execute = nullptr; ///< The instruction's own, which its checks stand in for.
+  bool isMove = false;
+  std::vector<uint32_t> reads, writes;
+  std::vector<RowIndex> rows; ///< Of a wgmma: those of `writes`, then those of `reads`.
 };
 
 /// A barrier's `variant` is its kind, and its `immediate` says whether it is .aligned.
@@ -145,10 +155,13 @@ struct Kernel {
   size_t parameterBytes = 0;
   size_t staticSharedBytes = 0; ///< Dynamic shared memory follows directly.
   size_t localBytes = 0;
+  std::vector<FragmentUse> fragmentUses;
+  uint32_t fragments = 0;
+  unsigned registersAtLaunch = 0; ///< For each thread, if its directives say.
   uint64_t maxThreads = 1024;
   std::optional<std::array<uint32_t, 3>> requiredThreads, requiredCluster;
   bool needsCluster = false;
-  bool reachesPeers = false; ///< Whether any of its accesses does.
+  bool reachesPeers = false; ///< Whether any of its accesses may.
 };
 
 /// "kernel 'k', PTX line 12 (ld.global.f32 %f1, [%rd1];)"

@@ -10,18 +10,27 @@
 namespace weft::emulator {
 namespace {
 
-constexpr uint64_t threadOwner(uint64_t serial, unsigned thread) { return serial << 11 | thread; }
-constexpr uint64_t warpOwner(uint64_t serial, unsigned warp) { return serial << 11 | 1024 | warp; }
-constexpr uint64_t blockOwner(uint64_t serial) { return serial << 11 | 2047; }
-constexpr uint32_t serialOfOwner(uint64_t owner) { return owner >> 11; }
+// From the top, an owner is a fact, a serial number, and a thread, a warp or the whole block.
+constexpr unsigned kSerialShift = 12, kFactShift = 48;
+constexpr uint64_t threadOwner(uint64_t serial, unsigned thread) {
+  return serial << kSerialShift | thread;
+}
+constexpr uint64_t warpOwner(uint64_t serial, unsigned warp) {
+  return threadOwner(serial, kThreadLimit + warp);
+}
+constexpr uint64_t blockOwner(uint64_t serial) { return threadOwner(serial, 2 * kThreadLimit - 1); }
+constexpr uint64_t about(Fact fact) { return uint64_t{static_cast<uint8_t>(fact)} << kFactShift; }
+/// With its fact, which is 0 for Ordered.
+constexpr uint64_t serialOfOwner(uint64_t owner) { return owner >> kSerialShift; }
+
+/// No block has the serial number 0, so it stands for all of a launch's primaries.
+constexpr Stamp kPrimaries = makeStamp(0);
 
 } // namespace
 
-const SerialRange *WorkOrder::findConcurrent(uint32_t serial) const {
-  for (const auto &range : concurrent)
-    if (range->contains(serial))
-      return range.get();
-  return nullptr;
+const SerialRange *findRange(const SerialRanges &ranges, uint32_t serial) {
+  auto above = std::ranges::upper_bound(ranges, serial, {}, &SerialRange::first);
+  return above != ranges.begin() && above[-1]->contains(serial) ? above[-1].get() : nullptr;
 }
 
 VectorClock VectorClock::of(uint64_t owner, uint32_t time) {
@@ -42,16 +51,39 @@ VectorClock VectorClock::ofBlock(uint32_t serial, uint32_t time) {
   return of(blockOwner(serial), time);
 }
 
-bool VectorClock::covers(Stamp access) const {
-  auto coveredAs = [&](uint64_t owner) {
-    auto entry = std::ranges::lower_bound(*entries, owner, {}, &Entry::owner);
-    return entry != entries->end() && entry->owner == owner && timeOf(access) < entry->time;
-  };
+uint32_t VectorClock::timeFor(uint64_t owner) const {
+  auto entry = std::ranges::lower_bound(*entries, owner, {}, &Entry::owner);
+  return entry != entries->end() && entry->owner == owner ? entry->time : 0;
+}
+
+uint32_t VectorClock::horizon(Stamp access, Fact fact) const {
+  if (!entries)
+    return 0;
   uint32_t serial = serialOf(access);
   unsigned thread = threadOf(access);
+  uint64_t part =
+      isAsync(access) ? threadOwner(serial, thread) : warpOwner(serial, thread / kLanes);
+  return std::max(timeFor(about(fact) | blockOwner(serial)), timeFor(about(fact) | part));
+}
+
+bool VectorClock::covers(Stamp access, Fact fact) const {
   return entries &&
-         (coveredAs(blockOwner(serial)) || coveredAs(warpOwner(serial, thread / kLanes)) ||
-          coveredAs(threadOwner(serial, thread)));
+         (timeOf(access) < horizon(access, fact) ||
+          timeOf(access) < timeFor(about(fact) | threadOwner(serialOf(access), threadOf(access))));
+}
+
+VectorClock VectorClock::as(Fact fact, uint32_t firstSerial, uint32_t count) const {
+  if (!entries)
+    return {};
+  auto from = [&](uint64_t serial) {
+    return std::ranges::lower_bound(*entries, threadOwner(serial, 0), {}, &Entry::owner);
+  };
+  std::vector<Entry> stated(from(firstSerial), from(firstSerial + count));
+  for (Entry &entry : stated)
+    entry.owner |= about(fact);
+  VectorClock clock;
+  clock.entries = std::make_shared<std::vector<Entry>>(std::move(stated));
+  return clock;
 }
 
 void VectorClock::join(const VectorClock &other) {
@@ -82,13 +114,15 @@ void VectorClock::join(const VectorClock &other) {
 
 void VectorClock::getBlockTimes(uint32_t firstSerial, std::span<uint32_t> times) const {
   for (Entry entry : *entries)
-    if (entry.owner == blockOwner(serialOfOwner(entry.owner)))
+    if (entry.owner == blockOwner(serialOfOwner(entry.owner)) &&
+        serialOfOwner(entry.owner) - firstSerial < times.size())
       times[serialOfOwner(entry.owner) - firstSerial] = entry.time;
 }
 
 bool BlockOrder::precedes(Stamp earlier, unsigned thread) const {
   if (serialOf(earlier) < work->firstSerial)
-    return !work->findConcurrent(serialOf(earlier));
+    return !findRange(work->concurrent, serialOf(earlier)) &&
+           (followsPrimaries(thread) || !findRange(work->primaries, serialOf(earlier)));
   if (timeOf(earlier) == kInFlight)
     return false;
   const WarpState &warp = warps[thread / kLanes];
@@ -98,10 +132,27 @@ bool BlockOrder::precedes(Stamp earlier, unsigned thread) const {
         (sameWarp && timeOf(earlier) < warp.syncTime))
       return true;
   }
-  if (acquired.covers(earlier) || warp.acquired.covers(earlier))
+  return knows(earlier, Fact::Ordered, thread);
+}
+
+bool BlockOrder::knows(Stamp earlier, Fact fact, unsigned thread) const {
+  if (warps[thread / kLanes].acquired.covers(earlier, fact) || acquired.covers(earlier, fact))
     return true;
   auto state = threads.find(thread);
-  return state != threads.end() && state->second.acquired.covers(earlier);
+  return state != threads.end() && state->second.acquired.covers(earlier, fact);
+}
+
+uint32_t BlockOrder::horizon(Stamp earlier, Fact fact, unsigned warp, Mask lanes) const {
+  uint32_t known =
+      std::max(acquired.horizon(earlier, fact), warps[warp].acquired.horizon(earlier, fact));
+  if (fact == Fact::Ordered && serialOf(earlier) == serial)
+    known = std::max(
+        {known, barrierTime, threadOf(earlier) / kLanes == warp ? warps[warp].syncTime : 0});
+  if (!std::has_single_bit(lanes))
+    return known;
+  auto state = threads.find(warp * kLanes + firstLane(lanes));
+  return state == threads.end() ? known
+                                : std::max(known, state->second.acquired.horizon(earlier, fact));
 }
 
 uint32_t BlockOrder::tick() {
@@ -161,19 +212,58 @@ VectorClock BlockOrder::arriveInCluster(unsigned warp, bool releases) {
   }
   auto end = threads.lower_bound((warp + 1) * kLanes);
   for (auto state = threads.lower_bound(warp * kLanes); state != end; ++state)
-    known.join(state->second.fencedInDevice);
+    known.join(state->second.fencedInCluster);
   return known;
 }
 
-VectorClock BlockOrder::knownTo(unsigned thread) {
-  const WarpState &warp = warps[thread / kLanes];
-  VectorClock known = VectorClock::ofThread(serial, thread, tick());
-  known.join(VectorClock::ofWarp(serial, thread / kLanes, warp.syncTime));
-  known.join(VectorClock::ofBlock(serial, barrierTime));
-  known.join(threads[thread].acquired);
-  known.join(warp.acquired);
-  known.join(acquired);
+VectorClock BlockOrder::release(unsigned warp, Mask lanes, bool leavesBlock) {
+  tick();
+  VectorClock known =
+      VectorClock::ofWarp(serial, warp, lanes == kAllLanes ? time : warps[warp].syncTime);
+  if (lanes != kAllLanes)
+    forEachLane(lanes, [&](unsigned lane) {
+      known.join(VectorClock::ofThread(serial, warp * kLanes + lane, time));
+    });
+  auto end = threads.lower_bound((warp + 1) * kLanes);
+  for (auto state = threads.lower_bound(warp * kLanes); state != end; ++state)
+    if (hasLane(lanes, state->first % kLanes))
+      known.join(state->second.acquired);
+  known.join(warps[warp].acquired);
+  if (leavesBlock) {
+    known.join(VectorClock::ofBlock(serial, barrierTime));
+    known.join(acquired);
+  }
   return known;
+}
+
+void BlockOrder::acquire(unsigned warp, Mask lanes, const VectorClock &released) {
+  if (lanes == kAllLanes)
+    return depart(warp, released);
+  forEachLane(lanes, [&](unsigned lane) { threads[warp * kLanes + lane].acquired.join(released); });
+}
+
+std::pair<Stamp, VectorClock> BlockOrder::complete(unsigned agent) {
+  Stamp done = now(agent, Scope::Weak);
+  return {done, VectorClock::ofThread(serial, agent, tick())};
+}
+
+void BlockOrder::awaitPrimaries(unsigned warp, Mask lanes) {
+  if (!work->primaries.empty())
+    acquire(warp, lanes, VectorClock::ofBlock(serialOf(kPrimaries), 1));
+}
+
+bool BlockOrder::followsPrimaries(unsigned thread) const {
+  unsigned warp = thread / kLanes;
+  if (work->primaries.empty() || hasLane(warpsAfterPrimaries, warp))
+    return true;
+  if (horizon(kPrimaries, Fact::Ordered, warp, kAllLanes))
+    warpsAfterPrimaries |= laneBit(warp);
+  return knows(kPrimaries, Fact::Ordered, thread);
+}
+
+void BlockOrder::fenceMbarrierInit(unsigned thread) {
+  threads[thread].fencedInCluster.join(
+      VectorClock::ofThread(serial, thread, tick()).as(Fact::Initialized));
 }
 
 void BlockOrder::fence(unsigned thread, Scope scope) {
@@ -182,6 +272,8 @@ void BlockOrder::fence(unsigned thread, Scope scope) {
   if (scope == Scope::Device)
     state.acquired.join(std::exchange(state.observedInDevice, {}));
   state.fencedInBlock = knownTo(thread);
+  if (scope >= Scope::Cluster)
+    state.fencedInCluster.join(state.fencedInBlock);
   if (scope == Scope::Device)
     state.fencedInDevice = state.fencedInBlock;
 }

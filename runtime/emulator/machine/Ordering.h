@@ -9,24 +9,35 @@
 
 namespace weft::emulator {
 
-/// Who made an access, and when: from the top, a block's serial number (30 bits), that block's time
-/// (22), the thread (10) and the scope (2). Serial numbers rise through the life of the process,
+/// Who made an access, and when: from the top, a block's serial number (29 bits), that block's time
+/// (22), the thread (11) and the scope (2). Serial numbers rise through the life of the process,
 /// and a copy or a memset takes one as if it were a block. A block's time ticks when its threads
 /// synchronise. 0 is no access.
 using Stamp = uint64_t;
 
-inline constexpr uint32_t kSerialLimit = 1U << 30;
+inline constexpr uint32_t kSerialLimit = 1U << 29;
 /// The time of an asynchronous copy that nobody has waited for, which precedes nothing.
 inline constexpr uint32_t kInFlight = (1U << 22) - 1;
 
+/// The async proxy's accesses belong to *agents*, which are numbered after the threads: one for
+/// each warp's wgmmas, and one for the copies of each mbarrier. Their time is that of the first
+/// wait.
+inline constexpr unsigned kFirstWgmmaAgent = 1024, kFirstCopyAgent = kFirstWgmmaAgent + 32;
+inline constexpr unsigned kThreadLimit = 2048;
+/// Holds the bytes of an mbarrier, in flight, for as long as it is valid.
+inline constexpr unsigned kMbarrierAgent = kThreadLimit - 1;
+
 constexpr Stamp makeStamp(uint32_t serial, uint32_t time = 0, unsigned thread = 0,
                           Scope scope = Scope::Weak) {
-  return Stamp{serial} << 34 | Stamp{time} << 12 | thread << 2 | static_cast<unsigned>(scope);
+  return Stamp{serial} << 35 | Stamp{time} << 13 | thread << 2 | static_cast<unsigned>(scope);
 }
-constexpr uint32_t serialOf(Stamp stamp) { return stamp >> 34; }
-constexpr uint32_t timeOf(Stamp stamp) { return stamp >> 12 & kInFlight; }
-constexpr unsigned threadOf(Stamp stamp) { return stamp >> 2 & 1023; }
+constexpr uint32_t serialOf(Stamp stamp) { return stamp >> 35; }
+constexpr uint32_t timeOf(Stamp stamp) { return stamp >> 13 & kInFlight; }
+constexpr unsigned threadOf(Stamp stamp) { return stamp >> 2 & (kThreadLimit - 1); }
 constexpr Scope scopeOf(Stamp stamp) { return static_cast<Scope>(stamp & 3); }
+constexpr bool isAsync(Stamp stamp) { return threadOf(stamp) >= kFirstWgmmaAgent; }
+/// The bits that say who made an access.
+inline constexpr Stamp kIdentity = makeStamp(kSerialLimit - 1, 0, kThreadLimit - 1);
 
 /// The serial numbers that one launch, copy or memset took.
 struct SerialRange {
@@ -36,23 +47,42 @@ struct SerialRange {
   bool contains(uint32_t serial) const { return serial - first < count; }
 };
 
+/// In the order in which they ran.
+using SerialRanges = std::vector<std::shared_ptr<const SerialRange>>;
+
+/// The one that contains `serial`, or null.
+const SerialRange *findRange(const SerialRanges &ranges, uint32_t serial);
+
 /// Where a launch, copy or memset stands among those that ran before it.
 struct WorkOrder {
   uint32_t firstSerial = 0;
   /// Lower serial numbers precede this work and all that is still queued.
   uint32_t horizon = 0;
   /// Earlier work with no path of stream order, events or graph edges to this.
-  std::vector<std::shared_ptr<const SerialRange>> concurrent;
+  SerialRanges concurrent;
+  /// Earlier launches that may still be running, until griddepcontrol.wait.
+  SerialRanges primaries;
   /// Whether no work, done or queued, is concurrent with this.
   bool isAlone = false;
-
-  const SerialRange *findConcurrent(uint32_t serial) const;
 };
 
-/// A set of accesses, closed under "earlier in the same thread". Copies are cheap.
+/// What a thread can know of an access. All of it travels along the causality order.
+enum class Fact : uint8_t {
+  Ordered,        ///< It precedes what the thread does next.
+  FencedInShared, ///< A proxy fence for shared memory followed it.
+  FencedInGlobal,
+  Finished,    ///< It is over, but a scope too narrow for its block left what it wrote unseen.
+  Initialized, ///< It is ordered, provided that it is an mbarrier.init.
+};
+
+/// For each fact, a set of accesses, closed under "earlier in the same thread". Copies are cheap.
 class VectorClock {
 public:
-  bool covers(Stamp access) const;
+  bool covers(Stamp access, Fact fact = Fact::Ordered) const;
+  /// The time before which it covers the whole warp, or the agent, that made `access`.
+  uint32_t horizon(Stamp access, Fact fact) const;
+  /// States `fact` of the ordered accesses of `count` blocks.
+  VectorClock as(Fact fact, uint32_t firstSerial = 0, uint32_t count = kSerialLimit) const;
   void join(const VectorClock &other);
   bool isEmpty() const { return !entries; }
   /// Whether it is a copy of `other`.
@@ -71,6 +101,7 @@ private:
     uint32_t time;
   };
   static VectorClock of(uint64_t owner, uint32_t time);
+  uint32_t timeFor(uint64_t owner) const;
 
   std::shared_ptr<const std::vector<Entry>> entries; ///< Sorted by owner.
 };
@@ -96,6 +127,13 @@ public:
   /// This block's stamps below this one precede all that its threads do from now on.
   Stamp lastBarrier() const { return makeStamp(serial, barrierTime); }
   bool precedes(Stamp earlier, unsigned thread) const;
+  /// Only what vector clocks have brought it, so for Ordered ask `precedes`.
+  bool knows(Stamp earlier, Fact fact, unsigned thread) const;
+  bool hasFinished(Stamp earlier, unsigned thread) const {
+    return precedes(earlier, thread) || knows(earlier, Fact::Finished, thread);
+  }
+  /// A time before which `lanes` know `fact` of the whole warp, or the agent, that made `earlier`.
+  uint32_t horizon(Stamp earlier, Fact fact, unsigned warp, Mask lanes) const;
 
   void syncBlock();
   void syncWarp(unsigned warp);
@@ -106,7 +144,18 @@ public:
   /// What a warp passes on to its cluster. Unless it `releases`, that is only what it has fenced.
   VectorClock arriveInCluster(unsigned warp, bool releases);
 
+  /// The two halves of an mbarrier. What the whole block knows matters only if it `leavesBlock`.
+  VectorClock release(unsigned warp, Mask lanes, bool leavesBlock);
+  void acquire(unsigned warp, Mask lanes, const VectorClock &released);
+  /// Ends an agent's accesses: the stamp that they take, and what a wait for them acquires.
+  std::pair<Stamp, VectorClock> complete(unsigned agent);
+
+  /// griddepcontrol.wait, and whether one precedes a thread.
+  void awaitPrimaries(unsigned warp, Mask lanes);
+  bool followsPrimaries(unsigned thread) const;
+
   void fence(unsigned thread, Scope scope);
+  void fenceMbarrierInit(unsigned thread);
   /// A strong read, which `isWait` unless it is part of an update. `device` is null in shared
   /// memory.
   void observe(unsigned thread, uint64_t address, MemoryAccess access, bool isWait,
@@ -128,7 +177,7 @@ private:
     /// For a fence to acquire: what relaxed reads saw from this block, and from the device.
     VectorClock observedInBlock, observedInDevice;
     /// For a relaxed write to release: what preceded the last fence of each scope.
-    VectorClock fencedInBlock, fencedInDevice;
+    VectorClock fencedInBlock, fencedInCluster, fencedInDevice;
   };
   struct WarpState {
     uint32_t syncTime = 0;
@@ -136,9 +185,12 @@ private:
   };
 
   uint32_t tick();
-  VectorClock knownTo(unsigned thread);
+  VectorClock knownTo(unsigned thread) {
+    return release(thread / kLanes, Mask{1} << thread % kLanes, true);
+  }
 
   uint32_t time = 0, barrierTime = 0;
+  mutable Mask warpsAfterPrimaries = 0; ///< It only saves searching the vector clocks.
   VectorClock acquired;
   std::array<WarpState, 32> warps;
   std::map<unsigned, ThreadState> threads;

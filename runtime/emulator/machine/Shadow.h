@@ -16,6 +16,7 @@ struct Race {
   Stamp earlier, later;
   bool earlierIsWrite;
   size_t offset;
+  bool lacksProxyFence = false; ///< They are ordered, but in different proxies.
 };
 
 /// A block as it looks at one kind of memory.
@@ -55,6 +56,8 @@ struct FreeMemory {
 /// into cells of its own size, and the line is whole again once their history no longer matters.
 class Shadow {
 public:
+  static constexpr unsigned kLineShift = 4, kLineBytes = 1 << kLineShift;
+
   explicit Shadow(size_t bytes);
 
   [[gnu::always_inline]] void read(size_t offset, unsigned bytes, Stamp stamp,
@@ -62,15 +65,7 @@ public:
     forCells(offset, bytes, view, [&](Cell &cell) {
       if (!view.isSettled(cell.write))
         check(cell.write, true, stamp, offset, *view.order);
-      // Keep the earlier reader that is farthest away: in another block, or else another warp, or
-      // else another lane. Whoever writes next is at least that far from one of the two.
-      auto distance = [&](Stamp other) {
-        constexpr Stamp kIdentity = makeStamp(kSerialLimit - 1, 0, 1023);
-        return (((other ^ stamp) & kIdentity) | 1) & (Stamp{view.isSettled(other)} - 1);
-      };
-      Stamp latest = cell.reads[0], farthest = cell.reads[1];
-      cell.reads[1] = distance(latest) >= distance(farthest) ? latest : farthest;
-      cell.reads[0] = stamp;
+      cell.addRead(stamp, view);
     });
   }
 
@@ -84,6 +79,37 @@ public:
           check(read, false, stamp, offset, *view.order);
       cell.write = stamp;
     });
+  }
+
+  // The async proxy has rules of its own, so it passes its `checker` the stamps that conflict.
+
+  template <typename Checker>
+  [[gnu::always_inline]] void readAsync(size_t offset, unsigned bytes, Stamp stamp,
+                                        const Viewpoint &view, Checker &checker) {
+    forCells(offset, bytes, view, [&](Cell &cell) {
+      checker.afterWrite(cell.write, offset);
+      cell.addRead(stamp, view);
+    });
+  }
+
+  /// A read of a line that leaves no trace here.
+  template <typename Checker>
+  [[gnu::always_inline]] void peekLine(size_t offset, Checker &checker) {
+    for (const Cell &cell : cellsOf(lines[offset >> kLineShift]))
+      checker.afterWrite(cell.write, offset);
+  }
+
+  template <typename Checker>
+  [[gnu::always_inline]] void replaceLine(size_t offset, Stamp stamp, Checker &checker) {
+    Line &line = lines[offset >> kLineShift];
+    for (const Cell &cell : cellsOf(line)) {
+      checker.afterWrite(cell.write, offset);
+      for (Stamp read : cell.reads)
+        checker.afterRead(read, offset);
+    }
+    if (line.splits)
+      freePieces[line.splits].push_back(line.firstPiece);
+    line = {{stamp}};
   }
 
   /// The read or the write of any range by a copy or a memset.
@@ -117,9 +143,18 @@ public:
   }
 
 private:
-  static constexpr unsigned kLineShift = 4, kLineBytes = 1 << kLineShift;
-
   struct Cell {
+    /// Keeps the earlier reader that is farthest away: in another block, or else another warp, or
+    /// else another lane. Whoever writes next is at least that far from one of the two.
+    [[gnu::always_inline]] void addRead(Stamp stamp, const Viewpoint &view) {
+      auto distance = [&](Stamp other) {
+        return (((other ^ stamp) & kIdentity) | 1) & (Stamp{view.isSettled(other)} - 1);
+      };
+      Stamp latest = reads[0], farthest = reads[1];
+      reads[1] = distance(latest) >= distance(farthest) ? latest : farthest;
+      reads[0] = stamp;
+    }
+
     Stamp write, reads[2];
   };
   struct Line {
@@ -127,6 +162,10 @@ private:
     uint32_t firstPiece;
     uint32_t splits; ///< The line is 2^splits cells in `pieces`, or `whole` if this is 0.
   };
+
+  std::span<const Cell> cellsOf(const Line &line) const {
+    return {line.splits ? &pieces[line.firstPiece] : &line.whole, size_t{1} << line.splits};
+  }
 
   template <typename Visit>
   [[gnu::always_inline]] void forCells(size_t offset, unsigned bytes, const Viewpoint &view,

@@ -89,6 +89,8 @@ void Warp::start() {
   state = State::Ready;
   polls.clear();
   repeatedPoll = hasMetCluster = false;
+  awaited = nullptr;
+  products.start(*kernel);
 }
 
 void Warp::run() {
@@ -221,15 +223,15 @@ Mask Warp::awaitedBy(const Instruction &instruction, Mask active) {
   if (!instruction.members)
     return live;
   const uint32_t *members = lanes(instruction.members);
-  Mask awaited = 0, outsiders = 0;
+  Mask named = 0, outsiders = 0;
   for (unsigned lane = 0; lane < kLanes; ++lane) {
-    awaited |= members[lane] & -Mask{hasLane(active, lane)};
+    named |= members[lane] & -Mask{hasLane(active, lane)};
     outsiders |= ~members[lane] & active & laneBit(lane);
   }
   if (outsiders)
     failLane(CUDA_ERROR_ILLEGAL_INSTRUCTION, firstLane(outsiders),
              "the thread is not in its own member mask ", Hex{members[firstLane(outsiders)]});
-  return awaited & live;
+  return named & live;
 }
 
 /// Finds the paths whose wait has ended without another joining them: the lanes that they awaited
@@ -297,7 +299,8 @@ void Warp::raiseDeadlock(std::string_view cause) {
   auto spinning = std::ranges::find(paths, Path::Yielded, &Path::status);
   const Path &path = spinning != paths.end() ? *spinning : paths.front();
   current = path.next;
-  raise({CUDA_ERROR_LAUNCH_TIMEOUT, firstLane(path.lanes), concat("deadlock: ", cause)});
+  raise({CUDA_ERROR_LAUNCH_TIMEOUT, firstLane(path.lanes),
+         concat("deadlock: ", awaited ? awaited->describeWait() + "; " : "", cause)});
 }
 
 } // namespace weft::emulator

@@ -3,6 +3,7 @@
 
 #include "Error.h"
 #include "machine/Lanes.h"
+#include "machine/MatrixQueue.h"
 
 #include <set>
 
@@ -11,6 +12,7 @@ namespace weft::emulator {
 struct Allocation;
 class Block;
 class Grid;
+class Mbarrier;
 
 /// One cp.async instruction, from its issue until its lanes have waited for it.
 struct AsyncCopy {
@@ -52,10 +54,20 @@ public:
   Block &block() const { return *owner; }
   Grid &grid() const;
   unsigned thread(unsigned lane) const { return index * kLanes + lane; }
+  /// All the lanes, if `mask` lacks only those that have exited. The causality order is cheaper so.
+  Mask widen(Mask mask) const { return mask == live ? kAllLanes : mask; }
+  const FragmentUse &fragmentUse(const Instruction &instruction) const {
+    return kernel->fragmentUses[instruction.fragmentUse];
+  }
   std::byte *localMemory(unsigned lane) { return local.data() + lane * kernel->localBytes; }
 
   /// Notes a strong read that changed nothing. To repeat one is to spin.
   void notePoll(const Instruction &instruction, uint64_t address);
+  /// Notes a test of an mbarrier, which is null if the test succeeded. To fail is to spin.
+  void noteWait(const Mbarrier *incomplete) {
+    awaited = incomplete;
+    repeatedPoll |= incomplete != nullptr;
+  }
   /// Ends the kernel with a fault at the warp's current instruction.
   [[noreturn]] void raise(const LaneFault &fault) const;
   /// Ends the kernel with a fault where the warp is waiting.
@@ -70,6 +82,8 @@ public:
   std::optional<uint64_t> clusterPhase;
   /// Whether it has passed that barrier, and so knows that its peers have started.
   bool hasMetCluster = false;
+  const Mbarrier *awaited = nullptr;
+  MatrixQueue products;
 
 private:
   struct Path {

@@ -4,6 +4,7 @@
 
 #include "isa/Lanewise.h"
 #include "isa/Opcodes.h"
+#include "machine/Launch.h"
 
 #include <algorithm>
 
@@ -23,6 +24,18 @@ uint64_t place(const ptx::Variable &variable, size_t &bytes) {
   return offset;
 }
 
+/// What the assembler gives each thread of a kernel that uses setmaxnreg: all that its directives
+/// allow. 0 if it has none.
+unsigned findRegistersAtLaunch(const ptx::Function &function) {
+  constexpr uint64_t kOfMultiprocessor = 65536, kOfThread = 256;
+  uint64_t threads =
+      function.requiredThreads ? volume(*function.requiredThreads) : function.maxThreads;
+  if (function.maxRegisters || !threads)
+    return alignUp(function.maxRegisters, 8);
+  return std::min(kOfMultiprocessor / function.minBlocks / alignUp(threads, kLanes) / 8 * 8,
+                  kOfThread);
+}
+
 } // namespace
 
 Kernel decodeKernel(const ptx::Module &module, const ptx::Function &function,
@@ -31,6 +44,7 @@ Kernel decodeKernel(const ptx::Module &module, const ptx::Function &function,
   kernel.requiredThreads = function.requiredThreads;
   kernel.requiredCluster = function.requiredCluster;
   kernel.needsCluster = function.needsCluster;
+  kernel.registersAtLaunch = findRegistersAtLaunch(function);
   if (function.maxThreads)
     kernel.maxThreads = std::min(kernel.maxThreads, function.maxThreads);
   Decoder(module, globals, kernel).decodeEntry(function);
@@ -65,6 +79,7 @@ void Decoder::decodeEntry(const ptx::Function &function) {
   kernel.localBytes = alignUp(kernel.localBytes, 16);
   for (Value address : dynamicShared)
     registers[address.id].constant = kSharedBase + kernel.staticSharedBytes;
+  watchFragments(kernel, registers, uses);
   allocateRegisters(kernel, registers, uses);
 }
 
@@ -194,6 +209,11 @@ Value Decoder::compute(Handler handler, bool isWide, std::initializer_list<Value
 void Decoder::converge(Value members, Control control) {
   last().control = control;
   uses.back().members = members;
+}
+
+void Decoder::attachFragments(std::vector<Value> sums, std::vector<Value> factors) {
+  uses.back().sums = std::move(sums);
+  uses.back().factors = std::move(factors);
 }
 
 size_t Decoder::newLabel() {

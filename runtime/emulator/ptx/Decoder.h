@@ -54,6 +54,8 @@ public:
   uint64_t literal(size_t index) const;
   bool isPredicate(size_t index);
   void requireTarget(unsigned target) const;
+  /// A feature of sm_90a, which no later card has.
+  void requireHopper() const;
 
   template <typename... Parts>
   [[noreturn]] void reject(const Parts &...parts) const {
@@ -65,6 +67,11 @@ public:
   Value read(const ptx::Operand &operand, ptx::Type type);
   Value read(size_t index, ptx::Type type) { return read(operand(index), type); }
   Address readAddress(size_t index, Space space);
+  /// An address as one value: 32 bits in shared memory, and otherwise 64 and generic. Coordinates
+  /// may follow it.
+  Value readPointer(size_t index, Space space);
+  /// A register that an instruction both reads and writes.
+  Value readInPlace(const ptx::Operand &operand);
   Value constant(uint64_t bits, bool isWide = false);
   Value temporary(bool isWide = false);
   void write(const ptx::Operand &operand, Value value, ptx::Type type);
@@ -79,6 +86,8 @@ public:
   Instruction &last() { return kernel.code.back(); }
   /// Makes the last instruction wait for the lanes that `members` names.
   void converge(Value members, Control control = Control::Converge);
+  /// Gives the last instruction, a wgmma, its registers.
+  void attachFragments(std::vector<Value> sums, std::vector<Value> factors);
 
   void emitBranch(const ptx::Operand &label);
   void emitBranchTable(Value index, const ptx::Operand &table);
@@ -114,6 +123,7 @@ private:
   Symbol declare(const ptx::Variable &variable);
   const Symbol *find(std::string_view name);
   const Symbol &lookUp(std::string_view name, Symbol::Kind kind);
+  Address resolveAddress(size_t index, Space space);
   Value readName(const ptx::Operand &operand, bool isWide);
   Value readSpecialRegister(std::string_view name);
   Value newRegister(VirtualRegister reg);

@@ -102,6 +102,12 @@ void Decoder::requireTarget(unsigned target) const {
     reject("this needs sm_", target, ", and the module's target is sm_", module.target);
 }
 
+void Decoder::requireHopper() const {
+  if (module.target != 90 || !module.targetIsExact)
+    reject("this needs sm_90a, and the module's target is sm_", module.target,
+           module.targetIsExact ? "a" : "");
+}
+
 Value Decoder::newRegister(VirtualRegister reg) {
   registers.push_back(reg);
   return {static_cast<uint32_t>(registers.size() - 1), reg.isWide};
@@ -197,9 +203,34 @@ Value Decoder::read(const ptx::Operand &operand, ptx::Type type) {
   }
 }
 
+Value Decoder::readInPlace(const ptx::Operand &operand) {
+  Value value = lookUp(operand.name, Symbol::Register).value;
+  if (value.isWide)
+    reject("'", operand.name, "' has 64 bits, not 32");
+  return value;
+}
+
 Decoder::Address Decoder::readAddress(size_t index, Space space) {
+  if (!operand(index).elements.empty())
+    reject("operand ", index + 1, " must be an address");
+  return resolveAddress(index, space);
+}
+
+Value Decoder::readPointer(size_t index, Space space) {
+  Address address = resolveAddress(index, space);
+  bool isWide = space != Space::Shared;
+  uint64_t offset = address.offset + (isWide ? windowOf(address.space) : 0);
+  Value base = resize(*this, address.base, isWide, false);
+  if (offset == 0)
+    return base;
+  return withBits(*this, isWide ? ptx::kB64 : ptx::kB32, [&]<typename T>() {
+    return apply(*this, [](T a, T b) -> T { return a + b; }, base, constant(offset, isWide));
+  });
+}
+
+Decoder::Address Decoder::resolveAddress(size_t index, Space space) {
   const ptx::Operand &address = operand(index);
-  if (address.kind != ptx::Operand::Address || !address.elements.empty())
+  if (address.kind != ptx::Operand::Address)
     reject("operand ", index + 1, " must be an address");
   auto offset = static_cast<int64_t>(address.value);
   if (address.name.empty())
@@ -230,6 +261,7 @@ void Decoder::write(const ptx::Operand &operand, Value value, ptx::Type type) {
   Handler copy = value.isWide ? lanewise([](uint64_t a) { return a; })
                               : lanewise([](uint32_t a) { return a; });
   emit(copy, {destination}, {value});
+  uses.back().isMove = !registers[value.id].isTemporary;
 }
 
 } // namespace weft::emulator

@@ -377,8 +377,10 @@ private:
         function.requiredCluster = parseExtents();
       } else if (module.target >= 90 && accept(".explicitcluster")) {
         function.needsCluster = true;
-      } else if (accept(".minnctapersm") || accept(".maxnreg")) {
-        parseInteger();
+      } else if (accept(".minnctapersm")) {
+        function.minBlocks = std::max<uint64_t>(parseInteger(), 1);
+      } else if (accept(".maxnreg")) {
+        function.maxRegisters = parseInteger();
       } else if (!accept(".noreturn") && !skipAnnotation()) {
         expected(concat("the body of ", function.name));
       }

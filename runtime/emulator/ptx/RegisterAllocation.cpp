@@ -55,8 +55,9 @@ std::vector<Range> findLiveRanges(const std::vector<Instruction> &code,
   std::vector<Range> ranges(registers.size());
   std::vector<bool> startsDefined(registers.size());
   for (size_t pc = 0; pc < code.size(); ++pc) {
-    for (Value value : uses[pc].sources)
-      ranges[value.id].include({pc, pc});
+    for (const std::vector<Value> *values : {&uses[pc].sources, &uses[pc].sums, &uses[pc].factors})
+      for (Value value : *values)
+        ranges[value.id].include({pc, pc});
     for (Value value : {uses[pc].guard, uses[pc].members})
       ranges[value.id].include({pc, pc});
     for (Value value : uses[pc].results) {
@@ -136,6 +137,9 @@ void allocateRegisters(Kernel &kernel, const std::vector<VirtualRegister> &regis
       instruction.rows.at(position++) = rowOf[value.id];
     for (Value value : uses[pc].sources)
       instruction.rows.at(position++) = rowOf[value.id];
+    for (const std::vector<Value> *values : {&uses[pc].sums, &uses[pc].factors})
+      for (Value value : *values)
+        kernel.fragmentUses[instruction.fragmentUse].rows.push_back(rowOf[value.id]);
   }
 }
 

@@ -25,7 +25,14 @@ struct VirtualRegister {
 struct Uses {
   std::vector<Value> results, sources;
   Value guard, members;
+  bool isMove = false;
+  std::vector<Value> sums, factors; ///< A wgmma's accumulators, and its A if that is in registers.
 };
+
+/// Numbers the kernel's fragments, fills in its `fragmentUses` but for their rows, and puts the
+/// checks in front of each instruction that touches one.
+void watchFragments(Kernel &kernel, const std::vector<VirtualRegister> &registers,
+                    const std::vector<Uses> &uses);
 
 /// Gives each register a row, and fills in the kernel's `initialRows`, `specialRegisters` and its
 /// instructions' operands. PTX names a new register for nearly every result, so a matmul has

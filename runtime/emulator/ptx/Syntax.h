@@ -87,6 +87,8 @@ struct Function {
   std::optional<std::array<uint32_t, 3>> requiredThreads; ///< From .reqntid.
   std::optional<std::array<uint32_t, 3>> requiredCluster; ///< From .reqnctapercluster.
   bool needsCluster = false;                              ///< From .explicitcluster.
+  uint64_t maxRegisters = 0;                              ///< From .maxnreg, or 0.
+  uint64_t minBlocks = 1;                                 ///< From .minnctapersm.
   Statement body;
 };
 

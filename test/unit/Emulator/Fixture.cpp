@@ -29,8 +29,8 @@ std::string readFile(const std::string &name) {
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
-const std::string &compile(const std::string &name, int target) {
-  static std::map<std::pair<std::string, int>, std::string> cache;
+const std::string &compile(const std::string &name, const std::string &target) {
+  static std::map<std::pair<std::string, std::string>, std::string> cache;
   std::string &ptx = cache[{name, target}];
   if (!ptx.empty())
     return ptx;
@@ -38,7 +38,7 @@ const std::string &compile(const std::string &name, int target) {
   nvrtcProgram program = nullptr;
   std::string source = readFile("kernels/" + name);
   nvrtcCreateProgram(&program, source.c_str(), name.c_str(), 0, nullptr, nullptr);
-  std::string architecture = "-arch=compute_" + std::to_string(target);
+  std::string architecture = "-arch=compute_" + target;
   const char *options[] = {architecture.c_str(), "-std=c++20", "-I" WEFT_CUDA_INCLUDE_DIR,
                            "-I" WEFT_TEST_DIR "/unit/Emulator/kernels"};
   bool compiled = nvrtcCompileProgram(program, std::size(options), options) == NVRTC_SUCCESS;
@@ -66,7 +66,8 @@ weft_emulator_stats stats() {
   return totals;
 }
 
-EmulatorTest::EmulatorTest(std::string file, int target) : file(std::move(file)), target(target) {
+EmulatorTest::EmulatorTest(std::string file, std::string target)
+    : file(std::move(file)), target(std::move(target)) {
   check(cuInit(0));
   restart();
 }

@@ -37,7 +37,7 @@ std::string outcome(CUresult result);
 /// A file of this folder.
 std::string readFile(const std::string &name);
 /// What NVRTC makes of a file of kernels/.
-const std::string &compile(const std::string &name, int target = 80);
+const std::string &compile(const std::string &name, const std::string &target = "80");
 CUfunction loadPtx(const std::string &ptx, const std::string &kernel);
 
 template <typename T>
@@ -91,7 +91,7 @@ weft_emulator_stats stats();
 /// Gives each test a fresh H100, and the kernels of one file.
 class EmulatorTest : public testing::Test {
 protected:
-  explicit EmulatorTest(std::string file = "", int target = 80);
+  explicit EmulatorTest(std::string file = "", std::string target = "80");
   ~EmulatorTest() override;
 
   /// Replaces the context, and with it all memory and any fault.
@@ -100,7 +100,7 @@ protected:
 
 private:
   std::string file;
-  int target;
+  std::string target;
   CUdevice device = -1;
 };
 

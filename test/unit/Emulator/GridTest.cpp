@@ -26,7 +26,7 @@ enum Mistake {
 
 class Grids : public EmulatorTest {
 protected:
-  Grids() : EmulatorTest("Grids.cu", 90) {}
+  Grids() : EmulatorTest("Grids.cu", "90") {}
 };
 
 TEST_F(Grids, MemoryMayBeRewrittenBetweenBarriersThatEachCountOneStep) {

@@ -55,7 +55,8 @@ TEST_F(Instructions, TheCallersRoundingModeIsIgnoredAndKept) {
 TEST_F(Instructions, WhatIsUnknownIsRefusedByKernelAndLine) {
   EXPECT_EQ(load("wgmma.fence.sync.aligned;"),
             "CUDA_ERROR_INVALID_PTX: kernel 'oneLine', PTX line 16 (wgmma.fence.sync.aligned;): "
-            "unknown instruction 'wgmma'");
+            "this needs sm_90a, and the module's target is sm_90");
+  EXPECT_THAT(load("tex.1d.v4.s32.s32 r, [r];"), HasSubstr("unknown instruction 'tex'"));
   EXPECT_THAT(load("prmt.b32.rc8 r, r, r, r;"), HasSubstr("'prmt' with .rc8"));
   EXPECT_THAT(load("atom.shared::cluster.add.u32 r, [r], 1;"), HasSubstr("with .shared::cluster"));
   EXPECT_THAT(load("mov.u32 r, %gridid;"), HasSubstr("'%gridid' is neither"));

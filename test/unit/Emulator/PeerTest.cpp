@@ -25,7 +25,7 @@ constexpr int kBlocks = 8, kThreads = 64;
 
 class Peers : public EmulatorTest {
 protected:
-  Peers() : EmulatorTest("Peers.cu", 90) {}
+  Peers() : EmulatorTest("Peers.cu", "90") {}
 };
 
 TEST_F(Peers, BlocksReadAndWriteEachOthersSharedMemory) {

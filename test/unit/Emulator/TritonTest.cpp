@@ -1,24 +1,14 @@
 // Proves the tensor-core and copy instructions on PTX that Weft's authors did not write.
 
-#include "Fixture.h"
+#include "Tensors.h"
 
 #include <bit>
-#include <random>
 
 namespace weft::test {
 namespace {
 
 // Ragged in every dimension for 32x32x32 tiles, and deep enough to go round the pipeline.
 constexpr int kM = 48, kN = 80, kK = 176;
-
-/// Multiples of 1/8 up to 4, so that every type holds them, and every sum of products is exact.
-std::vector<float> randomMatrix(size_t count, unsigned seed) {
-  std::mt19937 random(seed);
-  std::vector<float> values(count);
-  for (float &value : values)
-    value = (static_cast<int>(random() % 65) - 32) / 8.0F;
-  return values;
-}
 
 class Triton : public EmulatorTest {
 protected:

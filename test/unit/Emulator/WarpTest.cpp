@@ -10,7 +10,7 @@ namespace {
 
 class Warp : public EmulatorTest {
 protected:
-  Warp() : EmulatorTest("Warp.cu", 90) {}
+  Warp() : EmulatorTest("Warp.cu", "90") {}
 
   enum Access { Load4, Load8, Load16, Store16, LoadMatrices, Copy16 };
 
