@@ -61,7 +61,7 @@ std::vector<uint32_t> getWeights(const format::Variant &variant) {
   for (const format::Step *step : *variant.steps()) {
     const format::Launch &launch = *step->work_as_Launch();
     for (const format::Argument *argument : *launch.arguments()) {
-      const format::Argument &reference = getReference(launch, *argument);
+      const format::Argument &reference = getReference(launch, argument);
       if (reference.space() == format::Space::Weight)
         blobs.push_back(reference.index());
     }
@@ -72,10 +72,10 @@ std::vector<uint32_t> getWeights(const format::Variant &variant) {
 }
 
 const format::Argument &getReference(const format::Launch &launch,
-                                     const format::Argument &argument) {
-  return argument.space() == format::Space::TensorMap
-             ? *launch.tensor_maps()->Get(argument.index())->base()
-             : argument;
+                                     const format::Argument *argument) {
+  return argument->space() == format::Space::TensorMap
+             ? *launch.tensor_maps()->Get(argument->index())->base()
+             : *argument;
 }
 
 ArgumentLayout layOutArguments(const format::Launch &launch) {

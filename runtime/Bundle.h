@@ -48,7 +48,7 @@ inline uint32_t countTensorMaps(const format::Launch &launch) {
 
 /// What an argument refers to: for a tensor map its base, and otherwise the argument itself.
 const format::Argument &getReference(const format::Launch &launch,
-                                     const format::Argument &argument);
+                                     const format::Argument *argument);
 
 /// A launch's arguments as one struct, in words of 8 bytes. An address, a map and a scalar start at
 /// words 0, 8 and 24, and the struct has 32.

@@ -16,7 +16,7 @@ Arguments::Arguments(const Model &model, const format::Launch &launch, const Add
       slot.buffer = addresses.ports[port];
       portUses.push_back({port, slot});
     };
-    const format::Argument &reference = getReference(launch, *slot.argument);
+    const format::Argument &reference = getReference(launch, slot.argument);
     switch (reference.space()) {
     case format::Space::Input:
       usePort(reference.index());
@@ -44,7 +44,7 @@ Arguments::Arguments(const Model &model, const format::Launch &launch, const Add
 }
 
 void Arguments::write(const Slot &slot) {
-  uint64_t value = slot.buffer + getReference(launch, *slot.argument).value();
+  uint64_t value = slot.buffer + getReference(launch, slot.argument).value();
   if (slot.argument->space() != format::Space::TensorMap) {
     words[slot.word] = value;
     return;
