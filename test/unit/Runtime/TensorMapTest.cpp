@@ -3,6 +3,8 @@
 #include "Caller.h"
 #include "Spy.h"
 
+#include <numeric>
+
 namespace weft::test {
 namespace {
 
@@ -61,6 +63,22 @@ protected:
     return read(y);
   }
 
+  /// What `entry` loads at (`first`, `second`) from the host's floats 0, 1, 2 and so on.
+  Floats loadBox(const char *entry, const TensorMap &map, int first, int second) {
+    uint32_t count = map.box[0] * map.box[1];
+    Launch launch = makeHopperLaunch(entry, count,
+                                     {Argument::tensorMap(0), Argument::output(0),
+                                      Argument::scalar(first), Argument::scalar(second)});
+    launch.tensorMaps = {map};
+    load(kUnary, {forHopper(makeVariant({{kFloats}}, {{count}}, {launch}))});
+    Floats x(kFloats), y(count);
+    std::iota(x.begin(), x.end(), 0.f);
+    bind("x", x);
+    bind("y", y);
+    check(weft_run(context.get()));
+    return y;
+  }
+
   void expectRefusal(std::string_view phrase, TensorMap map,
                      const std::function<void(TensorMap &)> &spoil) {
     startBundle();
@@ -78,6 +96,24 @@ TEST_F(TensorMapTest, KernelReceivesTheMapOfEachBinding) {
   ASSERT_NE(encodeTiled(first), encodeTiled(second));
   EXPECT_EQ(run(first), encodeTiled(first));
   EXPECT_EQ(run(second), encodeTiled(second));
+}
+
+TEST_F(TensorMapTest, BoxIsZeroPastTheExtents) {
+  EXPECT_EQ(loadBox("loadTile", kTiled, 12, 2),
+            (Floats{80, 81, 82, 83, 0, 0, 0, 0, 112, 113, 114, 115, 0, 0, 0, 0}));
+}
+
+TEST_F(TensorMapTest, Im2colWalksTheWidthFirst) {
+  TensorMap map = kIm2col;
+  map.type = ElementType::F32;
+  map.extents[0] = 4;
+  map.box = {4, 12};
+  Floats expected;
+  for (int y : {-1, 1, 3})
+    for (int x : {-1, 0, 1, 2})
+      for (int channel : {0, 1, 2, 3})
+        expected.push_back(x < 0 || y < 0 ? 0 : static_cast<float>((y * 3 + x) * 4 + channel));
+  EXPECT_EQ(loadBox("loadPixels", map, -1, -2), expected);
 }
 
 TEST_F(TensorMapTest, PackedMapLiesAtAMultipleOf64Bytes) {
