@@ -21,6 +21,8 @@ enum Mistake {
   PeerAddressInOwnWindow,
 };
 
+enum HandOver { Barrier, FencedBarrier, Mbarrier, NarrowArrival, NarrowWait };
+
 constexpr int kBlocks = 8, kThreads = 64;
 
 class Peers : public EmulatorTest {
@@ -65,6 +67,23 @@ TEST_F(Peers, EachMisuseIsCaughtWhateverTheOrder) {
                       mistake),
                   testing::ContainsRegex(message))
           << mistake;
+    }
+  }
+}
+
+TEST_F(Peers, AHandOverNeedsTheClustersScopeOnBothSides) {
+  for (HandOver how : {Barrier, FencedBarrier, Mbarrier, NarrowArrival, NarrowWait}) {
+    for (uint64_t seed = 0; seed < 3; ++seed) {
+      restart(seed);
+      CUdeviceptr out = allocate<int>(128);
+      std::string fault = run(kernel("sumNeighbour"), {2, 96}, out, how);
+      if (how >= NarrowArrival) {
+        EXPECT_THAT(fault, HasSubstr("no release and acquire"));
+        continue;
+      }
+      ASSERT_EQ(fault, "");
+      EXPECT_THAT(download(out, 64), Each(1321));
+      EXPECT_THAT(download(out + 256, 64), Each(321));
     }
   }
 }

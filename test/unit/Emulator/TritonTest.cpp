@@ -76,5 +76,32 @@ TEST_F(Triton, StoresMatricesOnHopper) {
                           [](float value) { return static_cast<_Float16>(value); }, {H100});
 }
 
+TEST_F(Triton, MultipliesByTmaAndWgmma) {
+  constexpr size_t kRows = 120, kColumns = 32, kDepth = 5 * 64 - 8;
+  std::vector<float> a = randomMatrix(kRows * kDepth, 1), b = randomMatrix(kColumns * kDepth, 2);
+  std::vector<float> expected = multiply(a, b, kDepth);
+  expected.resize(128 * kColumns);
+  for (bool isTransposed : {false, true}) {
+    restart();
+    std::string ptx = readFile(isTransposed ? "triton/wgmma_bf16.ptx" : "triton/wgmma_f16.ptx");
+    unsigned sharedBytes = std::stoi(ptx.substr(ptx.find("bytes:") + 6));
+    Tensor left =
+        isTransposed
+            ? Tensor{uploadHalves(transpose(a, kRows), true), {kRows, kDepth}, {64, 64}, 128}
+            : Tensor{uploadHalves(a), {kDepth, kRows}, {64, 64}, 128};
+    Tensor right =
+        isTransposed
+            ? Tensor{uploadHalves(b, true), {kDepth, kColumns}, {64, 32}, 128}
+            : Tensor{uploadHalves(transpose(b, kColumns)), {kColumns, kDepth}, {32, 64}, 64};
+    // Each map is followed by its extents and strides, which these kernels do not read.
+    CUdeviceptr c = allocate<float>(expected.size()), none = 0;
+    ASSERT_EQ(run(loadPtx(ptx, "tiled_matmul"), {2, 128, sharedBytes}, left.map(), 0, 0, none, none,
+                  right.map(), 0, 0, none, none, c, int{kDepth}, none, none),
+              "");
+    EXPECT_EQ(download<float>(c, expected.size()), expected);
+    EXPECT_EQ(stats().tensor_core_flops, 2 * expected.size() * 5 * 64);
+  }
+}
+
 } // namespace
 } // namespace weft::test

@@ -1,5 +1,7 @@
 // A kernel for sm_90 whose blocks use each other's shared memory.
 
+#include "Hopper.h"
+
 enum Mistake {
   None,
   NoneWithRelaxedStart,
@@ -76,4 +78,50 @@ extern "C" __global__ __cluster_dims__(4) void passAround(int *out, Mistake mist
   // A relaxed arrival keeps every block alive for now, yet orders no read before an exit.
   arrive(mistake != ExitWhileRead);
   wait();
+}
+
+enum class HandOver { Barrier, FencedBarrier, Mbarrier, NarrowArrival, NarrowWait };
+
+/// Two warps of each block sum its neighbour's vectors, as split-K does, once the third has exited.
+extern "C" __global__ void __cluster_dims__(2) sumNeighbour(int *out, HandOver how) {
+  __shared__ int4 vectors[64];
+  __shared__ Mbarrier ready;
+  if (threadIdx.x >= 64)
+    return;
+  if (threadIdx.x == 0)
+    ready.init(64);
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  vectors[threadIdx.x] = {1, 20, 300, 1000 * static_cast<int>(blockIdx.x)};
+  unsigned vector, mbarrier;
+  asm("mapa.shared::cluster.u32 %0, %2, %4; mapa.shared::cluster.u32 %1, %3, %4;"
+      : "=&r"(vector), "=r"(mbarrier)
+      : "r"(sharedAddress(&vectors[63 - threadIdx.x])), "r"(ready.address()),
+        "r"(clusterRank() ^ 1));
+
+  if (how == HandOver::Barrier) {
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  } else if (how == HandOver::FencedBarrier) {
+    asm volatile("fence.acq_rel.cluster; barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::
+                     : "memory");
+  } else {
+    if (how == HandOver::NarrowArrival)
+      ready.arriveAt(clusterRank() ^ 1);
+    else
+      asm volatile("mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%0];" ::"r"(mbarrier)
+                   : "memory");
+    if (how == HandOver::NarrowWait)
+      ready.wait(0);
+    else
+      asm volatile(
+          "{ .reg .pred p; again: mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [%0], 0;"
+          "@!p bra again; }" ::"r"(ready.address())
+          : "memory");
+  }
+  int4 seen;
+  asm volatile("ld.shared::cluster.v4.s32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(seen.x), "=r"(seen.y), "=r"(seen.z), "=r"(seen.w)
+               : "r"(vector)
+               : "memory");
+  out[blockIdx.x * 64 + threadIdx.x] = seen.x + seen.y + seen.z + seen.w;
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
