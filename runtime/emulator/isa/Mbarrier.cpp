@@ -90,12 +90,11 @@ void arrive(Warp &warp, const Instruction &instruction, Mask mask) {
   });
 }
 
-/// The copies complete at once. Unless the `immediate` says .noinc, each arrival also raises the
-/// count that it lowers.
+/// Unless the `immediate` says .noinc, each arrival also raises the count that it lowers.
 void arriveAfterCopies(Warp &warp, const Instruction &instruction, Mask mask) {
-  completeCopies(warp, mask, std::nullopt);
+  VectorClock copies = handOverCopies(warp, mask);
   forEachMbarrier(warp, instruction, 0, mask, [&](Mbarrier &mbarrier, Mask lanes) {
-    mbarrier.release(warp, lanes, Scope::Block);
+    mbarrier.release(copies);
     if (instruction.immediate)
       forEachLane(lanes, [&](unsigned lane) { mbarrier.arrive(lane, 1); });
   });

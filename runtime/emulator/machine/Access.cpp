@@ -200,6 +200,35 @@ template <typename Visit>
       [&](size_t offset, unsigned bytes) { visit(copy.source[lane]->shadow, offset, bytes); });
 }
 
+/// Takes copies out of flight, as `completeCopies` says. Each lane adds `doneStep` to `done`.
+void restampCopies(Warp &warp, Mask mask, std::optional<uint32_t> pendingGroups, Stamp done,
+                   Stamp doneStep) {
+  Block &block = warp.block();
+  const Viewpoint shared = block.viewShared();
+  const Viewpoint global = Viewpoint::ofGlobal(block.order);
+  Stamp inFlight = block.order.inFlight(warp.thread(0));
+  for (AsyncCopy &copy : warp.copies) {
+    Mask due = copy.lanes & mask;
+    if (pendingGroups) {
+      PerLane<uint32_t> isOld;
+      for (unsigned lane = 0; lane < kLanes; ++lane)
+        isOld[lane] = warp.committedGroups[lane] - copy.group[lane] > *pendingGroups;
+      due &= lanesWhere(isOld.data());
+    }
+    copy.lanes &= ~due;
+    withSize(copy.bytes, [&](auto bytes) {
+      forEachLane(due, [&](unsigned lane) {
+        Stamp from = inFlight + lane * kLaneStep, to = done + lane * doneStep;
+        block.shadow.complete(copy.sharedOffset[lane], bytes, from, to, shared);
+        forSource(copy, lane, [&](Shadow &shadow, size_t offset, unsigned size) {
+          shadow.complete(offset, size, from, to, global);
+        });
+      });
+    });
+  }
+  std::erase_if(warp.copies, [](const AsyncCopy &copy) { return !copy.lanes; });
+}
+
 } // namespace
 
 Allocation &findAllocation(Grid &grid, unsigned lane, uint64_t address, unsigned bytes, Use use) {
@@ -317,31 +346,16 @@ void issueCopy(Warp &warp, const Addresses &destinations, const Addresses &sourc
 }
 
 void completeCopies(Warp &warp, Mask mask, std::optional<uint32_t> pendingGroups) {
-  Block &block = warp.block();
-  const Viewpoint shared = block.viewShared();
-  const Viewpoint global = Viewpoint::ofGlobal(block.order);
-  Stamp inFlight = block.order.inFlight(warp.thread(0));
-  Stamp done = block.order.now(warp.thread(0), Scope::Weak);
-  for (AsyncCopy &copy : warp.copies) {
-    Mask due = copy.lanes & mask;
-    if (pendingGroups) {
-      PerLane<uint32_t> isOld;
-      for (unsigned lane = 0; lane < kLanes; ++lane)
-        isOld[lane] = warp.committedGroups[lane] - copy.group[lane] > *pendingGroups;
-      due &= lanesWhere(isOld.data());
-    }
-    copy.lanes &= ~due;
-    withSize(copy.bytes, [&](auto bytes) {
-      forEachLane(due, [&](unsigned lane) {
-        Stamp from = inFlight + lane * kLaneStep, to = done + lane * kLaneStep;
-        block.shadow.complete(copy.sharedOffset[lane], bytes, from, to, shared);
-        forSource(copy, lane, [&](Shadow &shadow, size_t offset, unsigned size) {
-          shadow.complete(offset, size, from, to, global);
-        });
-      });
-    });
-  }
-  std::erase_if(warp.copies, [](const AsyncCopy &copy) { return !copy.lanes; });
+  BlockOrder &order = warp.block().order;
+  restampCopies(warp, mask, pendingGroups, order.now(warp.thread(0), Scope::Weak), kLaneStep);
+  if (!warp.handedCopies.isEmpty())
+    order.acquire(warp.index, warp.widen(mask), warp.handedCopies);
+}
+
+VectorClock handOverCopies(Warp &warp, Mask mask) {
+  auto [done, copies] = warp.block().order.complete(kFirstCopyAgent + warp.index);
+  restampCopies(warp, mask, std::nullopt, done, 0);
+  return warp.handedCopies = copies;
 }
 
 } // namespace weft::emulator

@@ -40,6 +40,9 @@ void issueCopy(Warp &warp, const Addresses &destinations, const Addresses &sourc
 /// copies.
 void completeCopies(Warp &warp, Mask mask, std::optional<uint32_t> pendingGroups);
 
+/// Leaves all the lanes' copies to an mbarrier, and returns what a wait for them acquires.
+VectorClock handOverCopies(Warp &warp, Mask mask);
+
 } // namespace weft::emulator
 
 #endif

@@ -16,7 +16,7 @@ ProxyChecker::ProxyChecker(const Warp &warp, Mask lanes, Space space)
 
 void ProxyChecker::check(Stamp earlier, bool isWrite, size_t offset) {
   bool isOfThisLaunch = serialOf(earlier) >= order.work->firstSerial;
-  bool needsFence = isWrite && isOfThisLaunch && !isAsync(earlier);
+  bool needsFence = isWrite && isOfThisLaunch && !isOfAsyncProxy(earlier);
   uint32_t horizon = kInFlight + 1;
   if (isOfThisLaunch) {
     horizon = order.horizon(earlier, Fact::Ordered, warp, lanes);

@@ -44,7 +44,7 @@ private:
 
     /// The agent, or lane 0 of the warp.
     static Stamp ownerOf(Stamp access) {
-      return access & (isAsync(access) ? kIdentity : kIdentity & ~makeStamp(0, 0, kLanes - 1));
+      return access & (isOfAgent(access) ? kIdentity : kIdentity & ~makeStamp(0, 0, kLanes - 1));
     }
     static unsigned slotOf(Stamp access) {
       return (threadOf(access) / kLanes + 4 * serialOf(access)) % kSlots;

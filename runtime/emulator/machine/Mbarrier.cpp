@@ -29,10 +29,10 @@ void Mbarrier::initialize(Warp &warp, unsigned lane, uint32_t address, uint32_t 
   std::fill_n(pointers[lane], kBytes, kPoison);
 
   uint32_t offset = address - kSharedBase;
-  unsigned agent = kFirstCopyAgent + block.mbarriers.size();
+  unsigned agent = kFirstTmaAgent + block.mbarriers.size();
   Mbarrier &mbarrier = block.mbarriers.try_emplace(offset, block, offset, agent).first->second;
   if (mbarrier.agent == kMbarrierAgent)
-    mbarrier.fault(lane, "passes the emulator's limit of ", agent - kFirstCopyAgent, " in a block");
+    mbarrier.fault(lane, "passes the emulator's limit of ", agent - kFirstTmaAgent, " in a block");
   if (count == 0 || count > kMaxCount)
     mbarrier.fault(lane, "cannot count ", count, " arrivals; the range is 1 to ", kMaxCount);
   Stamp now = block.order.now(warp.thread(lane), Scope::Weak);

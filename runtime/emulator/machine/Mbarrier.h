@@ -22,6 +22,7 @@ public:
 
   /// Passes what precedes `lanes` to those who wait for this phase. Their arrivals follow.
   void release(Warp &warp, Mask lanes, Scope scope);
+  void release(const VectorClock &copies) { state.arriving.inBlock.join(copies); }
   void arrive(unsigned lane, uint32_t arrivals);
   void expectBytes(unsigned lane, uint32_t bytes);
   /// Whether the phase of that parity has completed. If so, `lanes` acquire it.

@@ -62,7 +62,7 @@ uint32_t VectorClock::horizon(Stamp access, Fact fact) const {
   uint32_t serial = serialOf(access);
   unsigned thread = threadOf(access);
   uint64_t part =
-      isAsync(access) ? threadOwner(serial, thread) : warpOwner(serial, thread / kLanes);
+      isOfAgent(access) ? threadOwner(serial, thread) : warpOwner(serial, thread / kLanes);
   return std::max(timeFor(about(fact) | blockOwner(serial)), timeFor(about(fact) | part));
 }
 

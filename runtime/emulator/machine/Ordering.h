@@ -19,10 +19,11 @@ inline constexpr uint32_t kSerialLimit = 1U << 29;
 /// The time of an asynchronous copy that nobody has waited for, which precedes nothing.
 inline constexpr uint32_t kInFlight = (1U << 22) - 1;
 
-/// The async proxy's accesses belong to *agents*, which are numbered after the threads: one for
-/// each warp's wgmmas, and one for the copies of each mbarrier. Their time is that of the first
-/// wait.
-inline constexpr unsigned kFirstWgmmaAgent = 1024, kFirstCopyAgent = kFirstWgmmaAgent + 32;
+/// What ends apart from any thread belongs to an *agent*, and those are numbered after the threads.
+/// Each warp has one for the cp.asyncs that it hands to mbarriers, and one for its wgmmas. Each
+/// mbarrier has one for its TMA copies.
+inline constexpr unsigned kFirstCopyAgent = 1024, kFirstWgmmaAgent = kFirstCopyAgent + 32,
+                          kFirstTmaAgent = kFirstWgmmaAgent + 32;
 inline constexpr unsigned kThreadLimit = 2048;
 /// Holds the bytes of an mbarrier, in flight, for as long as it is valid.
 inline constexpr unsigned kMbarrierAgent = kThreadLimit - 1;
@@ -35,7 +36,8 @@ constexpr uint32_t serialOf(Stamp stamp) { return stamp >> 35; }
 constexpr uint32_t timeOf(Stamp stamp) { return stamp >> 13 & kInFlight; }
 constexpr unsigned threadOf(Stamp stamp) { return stamp >> 2 & (kThreadLimit - 1); }
 constexpr Scope scopeOf(Stamp stamp) { return static_cast<Scope>(stamp & 3); }
-constexpr bool isAsync(Stamp stamp) { return threadOf(stamp) >= kFirstWgmmaAgent; }
+constexpr bool isOfAgent(Stamp stamp) { return threadOf(stamp) >= kFirstCopyAgent; }
+constexpr bool isOfAsyncProxy(Stamp stamp) { return threadOf(stamp) >= kFirstWgmmaAgent; }
 /// The bits that say who made an access.
 inline constexpr Stamp kIdentity = makeStamp(kSerialLimit - 1, 0, kThreadLimit - 1);
 

@@ -22,18 +22,22 @@ std::string describeEarlier(const Grid &grid, const Race &race) {
   std::string_view end = race.earlierIsWrite ? "destination" : "source";
   if (thread == kMbarrierAgent)
     return concat("touches an mbarrier", block, " that has not been invalidated");
-  if (thread >= kFirstCopyAgent)
+  if (thread >= kFirstTmaAgent)
     return concat("touches the ", end, " of a TMA copy", block,
                   ", with no wait for its mbarrier between them");
   if (thread >= kFirstWgmmaAgent)
     return concat("overwrites an operand that a wgmma of warp ", thread - kFirstWgmmaAgent, block,
                   " may still be reading");
 
-  std::string who = concat("thread ", describe(coordinates(thread, grid.launch.block)), block);
+  bool isHandedOver = isOfAgent(race.earlier);
+  std::string who =
+      isHandedOver ? concat("a cp.async of warp ", thread - kFirstCopyAgent, block)
+                   : concat("thread ", describe(coordinates(thread, grid.launch.block)), block);
   if (timeOf(race.earlier) == kInFlight)
     return concat("touches the ", end, " of a cp.async that ", who, " has not waited for");
   return concat(conflicts, who, ", with no ",
                 race.lacksProxyFence ? "fence.proxy.async"
+                : isHandedOver       ? "wait for its mbarrier"
                 : sameBlock          ? "barrier"
                                      : "release and acquire",
                 " between them");

@@ -90,6 +90,7 @@ void Warp::start() {
   polls.clear();
   repeatedPoll = hasMetCluster = false;
   awaited = nullptr;
+  handedCopies = {};
   products.start(*kernel);
 }
 

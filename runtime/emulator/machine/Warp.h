@@ -78,6 +78,8 @@ public:
   Mask live = 0; ///< The lanes that have not exited.
   std::vector<AsyncCopy> copies;
   PerLane<uint32_t> committedGroups{};
+  /// The copies that mbarriers have taken over. A cp.async wait covers them too.
+  VectorClock handedCopies;
   /// The phase of its cluster's barrier at which it has arrived, until it has waited for it.
   std::optional<uint64_t> clusterPhase;
   /// Whether it has passed that barrier, and so knows that its peers have started.

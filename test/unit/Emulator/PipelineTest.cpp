@@ -76,7 +76,7 @@ TEST_F(Pipelines, AMulticastReadsOnce) {
 }
 
 TEST_F(Pipelines, AProxyFenceMayBeInTheWriterOrTheReader) {
-  for (Twist twist : {None, FenceInReader, PlainStores, CopiesArrive})
+  for (Twist twist : {None, FenceInReader, PlainStores, CopiesArrive, CopiesDelayPhase})
     expectProduct(kStaged, twist);
   for (Twist twist : {None, FenceInReader})
     expectProduct(kMerged, twist);
@@ -85,7 +85,7 @@ TEST_F(Pipelines, AProxyFenceMayBeInTheWriterOrTheReader) {
 
 TEST_F(Pipelines, AMissingProxyFenceIsCaught) {
   for (Twist twist : {NoProxyFence, NoProxyFenceAfterStores, FenceOfOtherSpace,
-                      FenceBeforeCopiesLand, FenceInOneLane})
+                      FenceBeforeCopiesLand, FenceAfterHandOver, FenceInOneLane})
     expectFault(kStaged, twist, "this wgmma read .* with no fence.proxy.async between");
   for (Twist twist : {NoProxyFence, FenceOfOtherSpace})
     expectFault(kMerged, twist, "this TMA read .* of block .* with no fence.proxy.async between");
@@ -103,6 +103,7 @@ TEST_F(Pipelines, AWrongCountIsCaught) {
 
 TEST_F(Pipelines, ARegisterInFlightIsCaught) {
   expectFault(kAlone, ReadSumsEarly, "st.global.* reads an accumulator of a wgmma that no");
+  expectFault(kAlone, ReadMovedSumEarly, "reads an accumulator of a wgmma that no");
   expectFault(kAlone, WriteSumsEarly, "add.f32.* writes an accumulator of a wgmma that no");
   expectFault(kStaged, WriteFactorEarly, "ld.global.* writes an A fragment of a wgmma that no");
   expectFault(kAlone, NoLastWait, "exits before it has waited for a wgmma");
@@ -130,6 +131,7 @@ TEST_F(Pipelines, ACopyOwnsItsEndsUntilTheWait) {
               "overwrites an operand|before any thread has waited");
   expectFault(kMerged, ReadDestinationEarly,
               "this read .* destination of a TMA copy, with no wait");
+  expectFault(kStaged, ReadAfterHandOver, "this read .* cp.async of warp ., with no wait for its");
   expectFault(kMerged, WriteSourceEarly, "this write .* source of a TMA copy, with no wait");
 }
 

@@ -1,4 +1,4 @@
-// A kernel for sm_90 whose blocks use each other's shared memory.
+// Kernels for sm_90 whose blocks use each other's shared memory.
 
 #include "Hopper.h"
 
@@ -122,6 +122,14 @@ extern "C" __global__ void __cluster_dims__(2) sumNeighbour(int *out, HandOver h
                : "=r"(seen.x), "=r"(seen.y), "=r"(seen.z), "=r"(seen.w)
                : "r"(vector)
                : "memory");
-  out[blockIdx.x * 64 + threadIdx.x] = seen.x + seen.y + seen.z + seen.w;
+  // Each warp hands its sums to the other, over a named barrier that also counts to 64.
+  __shared__ int sums[64];
+  sums[threadIdx.x] = seen.x + seen.y + seen.z + seen.w;
+  int count;
+  asm volatile("{ .reg .pred p; setp.eq.s32 p, %1, 1; bar.red.popc.u32 %0, 1, 64, p; }"
+               : "=r"(count)
+               : "r"(seen.x)
+               : "memory");
+  out[blockIdx.x * 64 + threadIdx.x] = sums[threadIdx.x ^ 32] + count - 64;
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }

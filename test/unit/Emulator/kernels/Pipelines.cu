@@ -69,6 +69,7 @@ extern "C" __global__ void specialized(const __grid_constant__ Problem problem, 
     if (!isElected())
       return;
     asm volatile("prefetch.tensormap [%0];" ::"l"(&problem.a));
+    asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {0, 0}];" ::"l"(&problem.b));
     for (int step = 0; step < kSteps + (twist == ExitDuringCopy); ++step) {
       if (twist != NoEmptyWait)
         ring.empty[step % kSlots].wait(step / kSlots % 2 ^ 1);
@@ -91,6 +92,9 @@ extern "C" __global__ void specialized(const __grid_constant__ Problem problem, 
     if (twist != NoFirstFence)
       sums.fence();
     multiply(sums, ring.slots[step % kSlots]);
+    asm volatile("{ .reg .f32 t; mov.f32 t, %0; mov.f32 %0, t; }" : "+f"(sums.values[1]));
+    if (twist == ReadMovedSumEarly)
+      asm volatile("{ .reg .f32 t; mov.f32 t, %0; neg.f32 t, t; }" ::"f"(sums.values[2]));
     if (twist == ReadSumsEarly)
       sums.store(problem.c);
     if (twist == WriteSumsEarly)
@@ -140,6 +144,17 @@ extern "C" __global__ __launch_bounds__(256, 2) void staged(const __grid_constan
                      : "memory");
         continue;
       }
+      if (twist == CopiesDelayPhase || twist == FenceAfterHandOver || twist == ReadAfterHandOver) {
+        asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(full.address()) : "memory");
+        if (twist == CopiesDelayPhase && step == 1)
+          asm volatile("cp.async.wait_all;" ::: "memory");
+        if (twist != FenceAfterHandOver && step == 1)
+          asm volatile("{ .reg .b32 r; ld.shared.b32 r, [%0]; }" ::"r"(sharedAddress(to))
+                       : "memory");
+        fenceShared();
+        full.arrive();
+        continue;
+      }
       if (twist == FenceBeforeCopiesLand)
         fenceShared();
       asm volatile("cp.async.wait_all;" ::: "memory");
@@ -164,7 +179,8 @@ extern "C" __global__ __launch_bounds__(256, 2) void staged(const __grid_constan
   sums.fence();
   for (int step = 0; step < kSteps; ++step) {
     ring.full[step % kSlots].wait(step / kSlots % 2);
-    if (twist == FenceInReader || twist == CopiesArrive)
+    if (twist == FenceInReader || twist == CopiesArrive || twist == CopiesDelayPhase ||
+        twist == ReadAfterHandOver)
       fenceShared();
 #pragma unroll 1
     for (int part = 0; part < 4; ++part) {
