@@ -46,6 +46,19 @@ Type getContentsType(Type buffer) {
   return RankedTensorType::get(type.getShape(), type.getElementType());
 }
 
+bool isBulk(OperandPath path) {
+  return llvm::is_contained({OperandPath::BoxAlongK, OperandPath::BoxAlongMN, OperandPath::Im2col},
+                            path);
+}
+
+int64_t countBulkOperands(Attribute schedule) {
+  if (auto tile = dyn_cast<ContractionAttr>(schedule))
+    return llvm::count_if(std::array{tile.getLhs(), tile.getRhs()}, isBulk);
+  if (auto tile = dyn_cast<AttentionAttr>(schedule))
+    return llvm::count_if(std::array{tile.getQueries(), tile.getKeys(), tile.getValues()}, isBulk);
+  return 0;
+}
+
 int64_t countCellTiles(StageOp stage) {
   auto cell = cast<CellAttr>(stage.getScheduleAttr());
   SmallVector<int64_t> domain = stage.getDomain();
@@ -160,6 +173,8 @@ LogicalResult KernelOp::verifyRegions() {
           ? !epochs || !epochs.getZeroed() || epochs.getType().getNumElements() < getEpochCount()
           : static_cast<bool>(getEpochs()))
     return emitOpError("needs zeroed epochs just when its blocks wait (kernel.5)");
+  if (getOverlaps() && (isCooperative() || getRelaunched()))
+    return emitOpError("cannot overlap, since it is cooperative or relaunched (kernel.7)");
 
   if (!getAfter())
     return success();
@@ -176,6 +191,13 @@ LogicalResult KernelOp::verifyRegions() {
 }
 
 //===- plan.stage ---------------------------------------------------------------------------===//
+
+WarpgroupsAttr StageOp::getWarpgroups() {
+  if (auto contraction = dyn_cast_if_present<ContractionAttr>(getScheduleAttr()))
+    return contraction.getWarpgroups();
+  auto attention = dyn_cast_if_present<AttentionAttr>(getScheduleAttr());
+  return attention ? attention.getWarpgroups() : nullptr;
+}
 
 SmallVector<te::ReadOp> StageOp::getLoads() {
   SmallVector<te::ReadOp> loads;
@@ -273,11 +295,16 @@ LogicalResult StageOp::verifyRegions() {
   }
 
   auto contraction = dyn_cast_if_present<ContractionAttr>(getScheduleAttr());
-  bool splits = contraction && contraction.getSplitK() > 1;
+  WarpgroupsAttr groups = getWarpgroups();
+  bool splits =
+      contraction && contraction.getSplitK() > 1 && !(groups && groups.getSumsInCluster());
   if (splits != static_cast<bool>(getPartials()) || splits != static_cast<bool>(getCounters()))
     return emitOpError("needs partials and counters just when it splits K (stage.5)");
   if (getSlabs() < 1 || (getPlacement() && (domain.empty() || domain[0] % getSlabs() != 0)))
     return emitOpError("has slabs that do not divide its first axis (stage.6)");
+  if (getPlacement() && groups &&
+      (groups.getProducers() > 0 || groups.getMulticast() > 1 || groups.getSumsInCluster()))
+    return emitOpError("has a placement, and so must do with its kernel's blocks (stage.7)");
   return success();
 }
 

@@ -37,6 +37,11 @@ struct Wavefront {
   int64_t blocks = 0, ticks = 0;
 };
 
+/// Whether TMA copies an operand that takes `path`.
+bool isBulk(OperandPath path);
+/// How many of the operands of a stage with this schedule it copies.
+int64_t countBulkOperands(mlir::Attribute schedule);
+
 /// The tiles, and so the blocks, of a recurrent stage that has its schedule.
 int64_t countCellTiles(StageOp stage);
 

@@ -24,12 +24,39 @@ def Plan_OperandPath : I32Enum<"OperandPath", "how a contraction's operand reach
   // The same, running along the operand's own axis, M or N.
   I32EnumCase<"AlongMN", 1, "along_mn">,
   // The operand's expression is evaluated for each element.
-  I32EnumCase<"Computed", 2, "computed">
+  I32EnumCase<"Computed", 2, "computed">,
+  // One thread has TMA copy the whole tile: a box of a strided tensor, whose lines run along K.
+  I32EnumCase<"BoxAlongK", 3, "box_along_k">,
+  // The same, with lines along M or N.
+  I32EnumCase<"BoxAlongMN", 4, "box_along_mn">,
+  // TMA walks an image, and copies some channels of one tap of each row's window.
+  I32EnumCase<"Im2col", 5, "im2col">
 ]> { let cppNamespace = "::weft::plan"; }
 
 class Plan_Schedule<string name, string keyword> : AttrDef<Plan_Dialect, name> {
   let mnemonic = keyword;
   let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Plan_WarpgroupsAttr : Plan_Schedule<"Warpgroups", "warpgroups"> {
+  let summary = "How a stage that multiplies by `wgmma` is fed";
+  let description = [{
+    The stage's warps multiply four at a time, straight from shared memory, and only such a stage
+    has operands that TMA copies. `producers` further threads, a warp or a warpgroup, do nothing but
+    fill its slots. With none, as in a merged kernel, the stage's own warps fill them.
+
+    The rest is for contractions:
+    - `swapped`: the 64 rows of `wgmma` lie along N, so M may have a smaller tile.
+    - `persistent`: a block takes many tiles, and its producers load one while the last is finished.
+    - `multicast`: so many blocks, a cluster, have tiles in one column. Each copies a share of the
+      second operand to them all.
+    - `sums_in_cluster`: the blocks that split K are a cluster. Each adds up some of the tile's rows
+      from the others' shared memory, so the stage has no `partials`.
+  }];
+  let parameters = (ins "int64_t":$producers, DefaultValuedParameter<"bool", "false">:$swapped,
+                        DefaultValuedParameter<"bool", "false">:$persistent,
+                        DefaultValuedParameter<"int64_t", "1">:$multicast,
+                        DefaultValuedParameter<"bool", "false">:$sums_in_cluster);
 }
 
 def Plan_ContractionAttr : Plan_Schedule<"Contraction", "contraction"> {
@@ -48,7 +75,8 @@ def Plan_ContractionAttr : Plan_Schedule<"Contraction", "contraction"> {
   let parameters = (ins "int64_t":$tile_m, "int64_t":$tile_n, "int64_t":$tile_k,
                         "int64_t":$warps_m, "int64_t":$warps_n, "int64_t":$slots,
                         "int64_t":$split_k, EnumParameter<Plan_OperandPath>:$lhs,
-                        EnumParameter<Plan_OperandPath>:$rhs, "int64_t":$vector);
+                        EnumParameter<Plan_OperandPath>:$rhs, "int64_t":$vector,
+                        OptionalParameter<"WarpgroupsAttr">:$warpgroups);
 }
 
 def Plan_MatVecAttr : Plan_Schedule<"MatVec", "matvec"> {
@@ -83,7 +111,8 @@ def Plan_AttentionAttr : Plan_Schedule<"Attention", "attention"> {
   let parameters = (ins "int64_t":$tile_m, "int64_t":$tile_keys, "int64_t":$warps, "int64_t":$slots,
                         EnumParameter<Plan_OperandPath>:$queries,
                         EnumParameter<Plan_OperandPath>:$keys,
-                        EnumParameter<Plan_OperandPath>:$values, "int64_t":$vector);
+                        EnumParameter<Plan_OperandPath>:$values, "int64_t":$vector,
+                        OptionalParameter<"WarpgroupsAttr">:$warpgroups);
 }
 
 def Plan_RowsAttr : Plan_Schedule<"Rows", "rows"> {
@@ -230,11 +259,14 @@ def Plan_KernelOp : Plan_Op<"kernel", [HasParent<"ProgramOp">, NoTerminator, Sin
     Owns the grid, the block and its shared memory. `after` names the kernels that must have
     finished first; it is the edge list of the CUDA graph.
 
-    A kernel of one stage has a block for each tile. A *merged* kernel has several stages, each
-    with a placement, and every block goes through all of them in order. If any has a `slab` or
+    The blocks of a kernel of one stage take its tiles in turn. A *merged* kernel has several stages,
+    each with a placement, and every block goes through all of them in order. If any has a `slab` or
     `grid` join, or a wavefront has several blocks, the blocks wait for each other, and so are
     launched cooperatively. They keep their progress in `epochs`: an i32 for the grid barrier, one
     for each block, and then one for each slab of each `slab` join and for each wavefront.
+
+    A kernel that `overlaps` may start before an earlier one that overlaps has finished. It requests
+    its first weights, and only then waits.
 
     A kernel that is `relaunched` holds one wavefront, and is launched once for each tick. Its
     blocks wait for nothing.
@@ -248,16 +280,18 @@ def Plan_KernelOp : Plan_Op<"kernel", [HasParent<"ProgramOp">, NoTerminator, Sin
     - kernel.5: it has `epochs`, zeroed and long enough, just when its blocks wait for each other.
     - kernel.6: a wavefront's stages have one period and consecutive blocks, and a kernel that is
       `relaunched` holds nothing else.
+    - kernel.7: one that `overlaps` is launched once, and not cooperatively.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$blocks, I64Attr:$threads,
                        I64Attr:$shared_bytes, DefaultValuedAttr<I64Attr, "1">:$cluster,
                        Arg<Optional<AnyStaticShapeMemRef>, "", [MemRead, MemWrite]>:$epochs,
-                       OptionalAttr<FlatSymbolRefArrayAttr>:$after, UnitAttr:$relaunched);
+                       OptionalAttr<FlatSymbolRefArrayAttr>:$after, UnitAttr:$relaunched,
+                       UnitAttr:$overlaps);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $sym_name `blocks` $blocks `threads` $threads `shared` $shared_bytes (`cluster` $cluster^)?
     (`relaunched` $relaunched^)? (`epochs` $epochs^ `:` type($epochs))? (`after` $after^)?
-    attr-dict-with-keyword $region
+    (`overlaps` $overlaps^)? attr-dict-with-keyword $region
   }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
@@ -301,8 +335,9 @@ def Plan_StageOp : Plan_Op<"stage", [ParentOneOf<["ProgramOp", "KernelOp"]>, NoT
       reader's domain.
     - stage.3: unless it is recurrent, it does not read a buffer that it stores to.
     - stage.4: its ops have the domains that its schedule describes.
-    - stage.5: it has `partials` and `counters` just when its schedule splits K.
+    - stage.5: it has `partials` and `counters` just when its schedule splits K through memory.
     - stage.6: its slabs divide its first axis.
+    - stage.7: if it has a placement, it has no producers and no cluster of its own.
   }];
   let arguments = (ins OptionalAttr<AnyAttrOf<[Plan_ContractionAttr, Plan_MatVecAttr,
                                                Plan_WindowAttr, Plan_AttentionAttr, Plan_RowsAttr,
@@ -325,6 +360,8 @@ def Plan_StageOp : Plan_Op<"stage", [ParentOneOf<["ProgramOp", "KernelOp"]>, NoT
     /// stage with no placement.
     Join getJoin() { return getPlacement() ? getPlacement()->getJoin() : Join::None; }
     int64_t getSlabs() { return getPlacement() ? getPlacement()->getSlabs() : 1; }
+    /// Null unless it multiplies by `wgmma`.
+    WarpgroupsAttr getWarpgroups();
     /// The reads of buffers, as opposed to those of the stage's own tensors.
     ::llvm::SmallVector<::weft::te::ReadOp> getLoads();
     /// The longest domain among its ops. Every other one is a prefix of it, but for the reductions

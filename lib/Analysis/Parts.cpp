@@ -4,7 +4,7 @@ using namespace mlir;
 
 namespace weft {
 
-static void enclose(Box &box, Indices indices, const IndexSimplifier &simplifier,
+static void enclose(Bounds &box, Indices indices, const IndexSimplifier &simplifier,
                     ArrayRef<int64_t> shape) {
   for (auto [index, extent] : llvm::zip_equal(indices, shape)) {
     auto [min, max] = simplifier.getRange(index);
@@ -13,25 +13,25 @@ static void enclose(Box &box, Indices indices, const IndexSimplifier &simplifier
   }
 }
 
-Box::Box(plan::StoreOp store) {
+Bounds::Bounds(plan::StoreOp store) {
   enclose(*this, store.getIndices(), IndexSimplifier(store.getValue().getType().getShape()),
           store.getBuffer().getType().getShape());
 }
 
-Box::Box(te::ReadOp read) {
+Bounds::Bounds(te::ReadOp read) {
   enclose(*this, read.getIndices(),
           IndexSimplifier(read.getParentOp().getDomain(), read.getSymbolExtents()),
           read.getSourceType().getShape());
 }
 
-bool Box::overlaps(const Box &other) const {
+bool Bounds::overlaps(const Bounds &other) const {
   return llvm::all_of(llvm::seq(starts.size()), [&](size_t axis) {
     return starts[axis] < other.starts[axis] + other.sizes[axis] &&
            other.starts[axis] < starts[axis] + sizes[axis];
   });
 }
 
-IndexVector Box::localize(Indices indices) const {
+IndexVector Bounds::localize(Indices indices) const {
   IndexVector local(indices);
   for (auto [index, start] : llvm::zip_equal(local, starts))
     index = index - start;
@@ -45,12 +45,12 @@ bool fillsBuffer(plan::StoreOp store) {
 
 bool mayRead(te::ReadOp read, plan::StoreOp store) {
   return read.getSource() == store.getBuffer() &&
-         (fillsBuffer(store) || Box(read).overlaps(Box(store)));
+         (fillsBuffer(store) || Bounds(read).overlaps(Bounds(store)));
 }
 
 std::optional<IndexVector> invertStore(plan::StoreOp store) {
   MLIRContext *context = store.getContext();
-  Box box(store);
+  Bounds box(store);
   std::optional<IndexVector> point =
       IndexSimplifier(store.getValue().getType().getShape())
           .invert(box.localize(store.getIndices()), box.sizes, context);

@@ -121,7 +121,7 @@ void addSpans(SetVector<int64_t> &spans, plan::StoreOp store, unsigned axis, int
     int64_t span = extent;
     for (Operation *user : store.getBuffer().getUsers())
       if (auto read = dyn_cast<te::ReadOp>(user))
-        span = std::gcd(span, Box(read).sizes[position]);
+        span = std::gcd(span, Bounds(read).sizes[position]);
     spans.insert(span);
   }
 }

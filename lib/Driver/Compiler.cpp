@@ -117,8 +117,9 @@ private:
     bundle::Variant variant{.target = target.name.str(),
                             .precision = getName(options.precision).str(),
                             .architecture = static_cast<uint32_t>(target.architecture),
+                            .exactArchitecture = target.hasWarpgroups(),
                             .workspaceBytes = *program.getWorkspaceBytes(),
-                            .launches = writeLaunches(program, *kernels, weights, writer)};
+                            .launches = writeLaunches(program, *kernels, weights, target, writer)};
     describeSizes(signature, variant);
     VariantReport summary = summarize(program, *kernels, weights, target);
     for (const bundle::Dim &dim : variant.dims)

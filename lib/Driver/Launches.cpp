@@ -1,5 +1,8 @@
 #include "Launches.h"
 
+#include "weft/Analysis/Contraction.h"
+#include "weft/Analysis/Intensity.h"
+#include "weft/Analysis/Spread.h"
 #include "weft/Reference/Interpreter.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -69,8 +72,46 @@ writeWeights(plan::ProgramOp program, bundle::Writer &writer, const CompileOptio
   return ids;
 }
 
+/// Gives `launch` its arithmetic and traffic, and the least time that the datasheet allows them.
+static void describeWork(plan::KernelOp kernel, const Target &target, bundle::Launch &launch) {
+  double cycles = 0;
+  for (plan::StageOp stage : kernel.getStages()) {
+    Intensity intensity(stage);
+    launch.operations += intensity.operations;
+    launch.bytes += intensity.readBytes + intensity.writtenBytes;
+    std::optional<Contraction> product = Contraction::match(*stage.getComputes().begin());
+    Type operand = product ? product->lhs.getType() : Float32Type::get(kernel.getContext());
+    double half = std::max(target.halfFmasPerCycle, target.warpgroupFmasPerCycle);
+    double fmas = operand.isF32() ? target.f32FmasPerCycle : operand.isTF32() ? half / 2 : half;
+    cycles += intensity.operations / (2 * fmas * target.multiprocessors);
+  }
+  launch.operations /= countLaunches(kernel);
+  launch.bytes /= countLaunches(kernel);
+  launch.rooflineSeconds = std::max(cycles / target.cyclesPerSecond / countLaunches(kernel),
+                                    launch.bytes / target.dramBytesPerSecond);
+}
+
+static bundle::TensorMap convert(const cuda::TensorMap &map, bundle::Argument buffer) {
+  const Box &tensor = map.tensor;
+  int64_t elementBytes = map.getElementBytes();
+  SmallVector<int64_t> box = map.getBoxExtents();
+  buffer.value += tensor.offset * elementBytes;
+  bool isF16 = cast<MemRefType>(tensor.buffer.getType()).getElementType().isF16();
+  bundle::TensorMap recipe{.base = buffer,
+                           .type = isF16 ? bundle::ElementType::F16 : bundle::ElementType::BF16,
+                           .extents = {tensor.extents.begin(), tensor.extents.end()},
+                           .box = {box.begin(), box.end()},
+                           .swizzleBytes = static_cast<uint32_t>(map.width * elementBytes),
+                           .lowerCorner = {tensor.lowerCorner.begin(), tensor.lowerCorner.end()},
+                           .upperCorner = {tensor.upperCorner.begin(), tensor.upperCorner.end()},
+                           .steps = {tensor.steps.begin(), tensor.steps.end()}};
+  for (int64_t stride : llvm::drop_begin(tensor.strides))
+    recipe.strideBytes.push_back(stride * elementBytes);
+  return recipe;
+}
+
 std::vector<bundle::Launch> writeLaunches(plan::ProgramOp program, ArrayRef<Kernel> kernels,
-                                          ArrayRef<bundle::WeightId> weights,
+                                          ArrayRef<bundle::WeightId> weights, const Target &target,
                                           bundle::Writer &writer) {
   using bundle::Argument;
   DenseMap<Value, Argument> arguments;
@@ -85,6 +126,7 @@ std::vector<bundle::Launch> writeLaunches(plan::ProgramOp program, ArrayRef<Kern
 
   std::vector<bundle::Launch> launches;
   llvm::StringMap<uint32_t> positions;
+  DenseSet<uint32_t> overlapping;
   for (auto [op, source, compiled] : kernels) {
     bundle::Launch launch;
     launch.name = op.getSymName();
@@ -100,6 +142,11 @@ std::vector<bundle::Launch> writeLaunches(plan::ProgramOp program, ArrayRef<Kern
     launch.packsArguments = source.packsArguments;
     launch.registers = compiled->registers;
     launch.spillBytes = compiled->spillBytes;
+    describeWork(op, target, launch);
+    for (const cuda::TensorMap &map : source.tensorMaps) {
+      launch.arguments.push_back(Argument::tensorMap(launch.tensorMaps.size()));
+      launch.tensorMaps.push_back(convert(map, arguments.at(map.tensor.buffer)));
+    }
     for (Value buffer : op.getBuffers())
       launch.arguments.push_back(arguments.at(buffer));
     if (source.takesStatus)
@@ -107,6 +154,10 @@ std::vector<bundle::Launch> writeLaunches(plan::ProgramOp program, ArrayRef<Kern
     if (op.getAfter())
       for (StringRef name : op.getAfter()->getAsValueRange<FlatSymbolRefAttr>())
         launch.after.push_back(positions.at(name));
+    launch.startsEarly =
+        op.getOverlaps() && launch.after.size() == 1 && overlapping.contains(launch.after.front());
+    if (op.getOverlaps())
+      overlapping.insert(launches.size());
 
     if (op.getRelaunched()) {
       launch.arguments.push_back(Argument::scalar(0));

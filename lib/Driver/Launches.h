@@ -29,7 +29,7 @@ writeWeights(plan::ProgramOp program, bundle::Writer &writer, const CompileOptio
 /// Writes the kernels' code, and returns the launches that run it.
 std::vector<bundle::Launch> writeLaunches(plan::ProgramOp program, llvm::ArrayRef<Kernel> kernels,
                                           llvm::ArrayRef<bundle::WeightId> weights,
-                                          bundle::Writer &writer);
+                                          const Target &target, bundle::Writer &writer);
 
 /// Runs `action`, and returns the errors that it emits in `context` as one.
 llvm::Error captureErrors(mlir::MLIRContext *context,

@@ -78,6 +78,13 @@ namespace {
 /// A chain is never cut, so these keep it within what one kernel can take.
 constexpr int64_t kMostLinks = 40, kMostPointersPerLink = Grid::kMostPointers / kMostLinks;
 
+ScheduleLimits getMergedLimits(plan::StageOp stage, int64_t slabs = 1) {
+  constexpr int64_t kMostTensorMaps = 3;
+  return {Grid::kThreads, slabs,
+          countPointers(stage) + kMostTensorMaps * Grid::kPointersPerTensorMap <=
+              kMostPointersPerLink};
+}
+
 /// One way to cut the stages of a chain. A link has no schedule until it is priced.
 using Option = SmallVector<Link>;
 
@@ -131,7 +138,7 @@ private:
     std::optional<Schedule> merged =
         fusion == Fusion::None || countPointers(stage) > kMostPointersPerLink
             ? std::nullopt
-            : scheduleStage(stage, everyBlock, {Grid::kThreads});
+            : scheduleStage(stage, everyBlock, getMergedLimits(stage));
     if (merged) {
       chain.links = {{stage, {}, *merged}};
       chain.seconds = merged->seconds;
@@ -285,7 +292,7 @@ private:
     cutIntoSlabs(*cut, slabbing);
     std::optional<Schedule> schedule =
         scheduleStage(*cut, byTeam ? grid.narrow(teams * grid.cluster) : everyBlock,
-                      {Grid::kThreads, slabbing.count});
+                      getMergedLimits(*cut, slabbing.count));
     if (!schedule)
       return false;
     int64_t blocks = schedule->tiles;

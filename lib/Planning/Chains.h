@@ -14,6 +14,8 @@ struct Grid {
   static constexpr int64_t kThreads = 128, kBlocksPerMultiprocessor = 2;
   /// A kernel's parameters hold 32,764 bytes. No one chain has more pointers than this.
   static constexpr int64_t kMostPointers = 4000;
+  /// A tensor map takes the room of so many.
+  static constexpr int64_t kPointersPerTensorMap = 16;
 
   const Target &target;
   /// The blocks in a team.

@@ -7,7 +7,7 @@
 
 #include "weft/Planning/ContractionModel.h"
 
-#include "Estimates.h"
+#include "ProductCosts.h"
 #include "weft/Analysis/Contraction.h"
 
 #include <algorithm>
@@ -17,14 +17,8 @@ using namespace mlir;
 namespace weft {
 namespace {
 
-// Estimates, in cycles, that are taken to hold for every target.
-constexpr double kGroupLatency = 35;     // From one mma to the next on the same sums.
-constexpr double kHandOverLatency = 900; // A release, then an atomic's round trip.
-
-/// How much longer L2 takes when each request is for half a line.
-constexpr double kHalfLinePenalty = 1.2;
-
-constexpr int64_t kChunkBytes = 16, kLineBytes = 128;
+/// An estimate of the cycles from one mma to the next on the same sums.
+constexpr double kGroupLatency = 35;
 /// A thread may have 255. The rest is a margin for error in the estimate.
 constexpr int64_t kMaxRegisters = 248;
 
@@ -91,11 +85,7 @@ int64_t Model::estimateRegisters() const {
 }
 
 int64_t Model::getResidentLimit(int64_t slots) const {
-  int64_t registers = llvm::alignTo(estimateRegisters(), 8);
-  return std::min(
-      {target.sharedBytesPerMultiprocessor / (getSharedBytes(slots) + Target::kReservedSharedBytes),
-       Target::kRegistersPerMultiprocessor / (registers * threads),
-       target.threadsPerMultiprocessor / threads, int64_t(16)});
+  return estimateResidentBlocks(target, threads, estimateRegisters(), getSharedBytes(slots));
 }
 
 /// The cycles in which `resident` blocks on one multiprocessor each take a step.
@@ -144,21 +134,14 @@ double Model::estimateStep(int64_t slots, double resident, double l2BytesPerCycl
 
 double Model::estimateSeconds(int64_t slots, int64_t split) const {
   int64_t blocks = tiles * split, steps = ceilDiv(allSteps, split);
-  double l2BytesPerCycle =
-      std::min(Target::kL2BytesPerCycle, target.l2BytesPerSecond / target.cyclesPerSecond /
-                                             std::min(blocks, target.multiprocessors));
-  double sumsPerThread = double(tile.m * tile.n) / threads;
+  double l2BytesPerCycle = target.getL2BytesPerCycle(blocks);
+  TileFinish tileFinish{tile.m * tile.n, threads, problem.vector, l2BytesPerCycle};
 
   auto estimateWave = [&](int64_t resident) {
     double fill =
         Target::kBlockStartCycles + Target::kLoadCycles + resident * slotBytes / l2BytesPerCycle;
-    double finish = Target::kLoadCycles / 2 + resident * sumBytes / 2.0 / l2BytesPerCycle +
-                    sumsPerThread * kEpilogueInstructions *
-                        std::max(resident * warps / Target::kSchedulers, 2.0) / problem.vector * 2;
-    // Every block writes its part. The last one reads them all, sixteen chunks a thread at a time.
-    if (split > 1)
-      finish += kHandOverLatency + (resident + split) * sumBytes / l2BytesPerCycle +
-                std::ceil(split * sumsPerThread / 64) * Target::kLoadCycles / 2;
+    double finish = tileFinish.estimateEpilogue(resident) +
+                    (split > 1 ? tileFinish.estimateHandOver(resident, split) : 0);
     return fill + steps * estimateStep(slots, resident, l2BytesPerCycle) + finish;
   };
   int64_t most = ceilDiv(blocks, target.multiprocessors), limit = getResidentLimit(slots);
@@ -166,20 +149,11 @@ double Model::estimateSeconds(int64_t slots, int64_t split) const {
   double cycles = fullWaves * estimateWave(limit);
   if (most % limit)
     cycles += estimateWave(most % limit);
-
-  // Operands come from DRAM once, or, if L2 cannot hold them, once for each band of eight tiles.
-  double lhsBytes = problem.m * problem.k * elementBytes;
-  double rhsBytes = problem.n * problem.k * elementBytes;
-  if (2 * rhsBytes > target.l2Bytes)
-    rhsBytes *= ceilDiv(problem.m, 8 * tile.m);
-  double dram = problem.batch * (lhsBytes + rhsBytes + problem.m * problem.n * elementBytes) /
-                target.dramBytesPerSecond;
-  double onChip = cycles / target.cyclesPerSecond;
-  return std::max(onChip, dram) + kImperfectOverlap * std::min(onChip, dram);
+  return overlapWithDram(cycles, problem, tile.m, target);
 }
 
 void Model::addTilings(SmallVectorImpl<ContractionTiling> &tilings) const {
-  for (int64_t split : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64}) {
+  for (int64_t split : kSplits) {
     // Splitting only serves to occupy idle multiprocessors.
     if (split > 1 && (split > allSteps || tiles * split > 4 * target.multiprocessors))
       break;
@@ -187,15 +161,17 @@ void Model::addTilings(SmallVectorImpl<ContractionTiling> &tilings) const {
       if (getSharedBytes(slots) > target.sharedBytesPerBlock ||
           (slots > 2 && slots > ceilDiv(allSteps, split)))
         break;
-      tilings.push_back({.schedule = plan::ContractionAttr::get(
-                             problem.operandType.getContext(), tile.m, tile.n, tile.k, tile.warpsM,
-                             tile.warpsN, slots, split, problem.lhs, problem.rhs, problem.vector),
-                         .blocks = tiles * split,
-                         .threads = threads,
-                         .sharedBytes = getSharedBytes(slots),
-                         .partialElements = split > 1 ? tiles * split * tile.m * tile.n : 0,
-                         .counterElements = split > 1 ? tiles : 0,
-                         .estimatedSeconds = estimateSeconds(slots, split)});
+      tilings.push_back(
+          {.schedule = plan::ContractionAttr::get(
+               problem.operandType.getContext(), tile.m, tile.n, tile.k, tile.warpsM, tile.warpsN,
+               slots, split, problem.lhs, problem.rhs, problem.vector, nullptr),
+           .tiles = tiles * split,
+           .blocks = tiles * split,
+           .threads = threads,
+           .sharedBytes = getSharedBytes(slots),
+           .partialElements = split > 1 ? tiles * split * tile.m * tile.n : 0,
+           .counterElements = split > 1 ? tiles : 0,
+           .estimatedSeconds = estimateSeconds(slots, split)});
     }
   }
 }
@@ -222,6 +198,8 @@ SmallVector<ContractionTiling, 0> rankTilings(const ContractionProblem &problem,
           for (int64_t warpsN : {1, 2, 4, 8})
             if (Model model(problem, target, {m, n, k, warpsM, warpsN}); model.isSupported())
               model.addTilings(tilings);
+  if (target.hasWarpgroups() && elementBytes == 2)
+    addWarpgroupTilings(problem, target, tilings);
   llvm::stable_sort(tilings, [](const ContractionTiling &a, const ContractionTiling &b) {
     return a.estimatedSeconds < b.estimatedSeconds;
   });

@@ -132,7 +132,7 @@ private:
       llvm::for_each(read.getGuard(), cutAt);
       for (plan::StoreOp store : getStores(read))
         if (!fillsBuffer(store))
-          llvm::for_each(Box(store).localize(read.getIndices()), cutAt);
+          llvm::for_each(Bounds(store).localize(read.getIndices()), cutAt);
     }
     return cuts;
   }
@@ -171,7 +171,7 @@ private:
     if (!last || getStage(last).getRecurrent() || !anchor.getSymbols().empty())
       return {};
 
-    Box box(last);
+    Bounds box(last);
     std::optional<IndexVector> inverse =
         IndexSimplifier(ops.getDomain())
             .invert(box.localize(anchor.getIndices()), box.sizes, ops.getContext());

@@ -59,8 +59,9 @@ public:
         llvm::hash_code hash = llvm::hash_combine_range(link.stage.getDomain());
         link.stage.walk([&](Operation *op) { hash = llvm::hash_combine(hash, op->getName()); });
         kinds.insert({link.schedule.attribute, hash});
-        pointers += countPointers(link.stage);
-        widest = std::max(widest, countPointers(link.stage));
+        int64_t maps = plan::countBulkOperands(link.schedule.attribute);
+        pointers += countPointers(link.stage) + maps * Grid::kPointersPerTensorMap;
+        widest = std::max(widest, countPointers(link.stage) + maps);
         ++stages;
       }
     }
@@ -179,7 +180,11 @@ private:
   void buildAlone(const Link &link) {
     const Schedule &schedule = link.schedule;
     StringRef kind = schedule.attribute.getAbstractAttribute().getName().split('.').second;
-    add(link, start(kind, link.stage->getLoc(), schedule.tiles, schedule.threads), nullptr);
+    plan::KernelOp kernel = start(kind, link.stage->getLoc(),
+                                  schedule.blocks.value_or(schedule.tiles), schedule.threads);
+    kernel.setCluster(schedule.cluster);
+    kernel.setOverlaps(grid.target.hasWarpgroups());
+    add(link, kernel, nullptr);
   }
 
   void buildMerged(ArrayRef<Phase> phases) {
@@ -213,6 +218,8 @@ private:
     if (kernel.isCooperative())
       kernel.getEpochsMutable().assign(
           declare(kernel, kernel.getEpochCount(), builder.getI32Type(), /*zeroed=*/true));
+    else
+      kernel.setOverlaps(grid.target.hasWarpgroups() && !kernel.getRelaunched());
   }
 
   static int64_t getTeamsNeeded(const Chain &chain, int64_t cluster) {
@@ -248,7 +255,8 @@ private:
   plan::KernelOp start(StringRef kind, Location loc, int64_t blocks, int64_t threads) {
     auto kernel = plan::KernelOp::create(
         builder, loc, (kind + Twine(kernels++)).str(), blocks, threads,
-        /*shared_bytes=*/0, /*cluster=*/1, Value(), ArrayAttr(), /*relaunched=*/false);
+        /*shared_bytes=*/0, /*cluster=*/1, Value(), ArrayAttr(), /*relaunched=*/false,
+        /*overlaps=*/false);
     kernel.getRegion().emplaceBlock();
     return kernel;
   }

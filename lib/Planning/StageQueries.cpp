@@ -15,6 +15,24 @@ bool isCopiedAlong(const Access &access, unsigned axis) {
   return access.domain[axis] % width == 0 && access.getLanes(axis, width) == Lanes::Contiguous;
 }
 
+int64_t chooseVector(ArrayRef<Access> accesses, unsigned axis, int64_t extent, int64_t limit) {
+  int64_t best = 1;
+  double fewest = std::numeric_limits<double>::infinity();
+  for (int64_t width = 1; width <= std::min(limit, kWidestVector) && extent % width == 0;
+       width *= 2) {
+    double instructions = 0;
+    for (const Access &access : accesses) {
+      bool contiguous = access.getLanes(axis, width) == Lanes::Contiguous;
+      instructions += 1.0 / (contiguous ? std::min(width, getVectorWidth(access.buffer)) : 1);
+    }
+    if (instructions < fewest) {
+      fewest = instructions;
+      best = width;
+    }
+  }
+  return best;
+}
+
 /// Whether the ops after the first are all maps of its results' shape.
 static bool hasOnlyEpilogue(plan::StageOp stage) {
   te::ComputeOp head = *stage.getComputes().begin();

@@ -32,4 +32,10 @@ llvm::SmallVector<Access, 0> getAccesses(plan::StageOp stage);
 /// The bytes that these accesses touch, counting each buffer's element once for each of them.
 double countBytesTouched(llvm::ArrayRef<Access> accesses);
 
+constexpr int64_t kWidestVector = 8;
+/// The width along `axis` that moves `accesses` in the fewest instructions for each point. With
+/// nothing to gain it is 1, which leaves neighbouring points to neighbouring threads.
+int64_t chooseVector(llvm::ArrayRef<Access> accesses, unsigned axis, int64_t extent,
+                     int64_t limit = kWidestVector);
+
 } // namespace weft

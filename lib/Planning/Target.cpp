@@ -52,7 +52,7 @@ constexpr Target kL4{.name = "sm_89",
                      .tf32FmasPerCycle = 256,
                      .f32FmasPerCycle = 128};
 
-// The datasheet's tensor rates need wgmma. These assume that mma.sync reaches 5/8 of them.
+// The datasheet's tensor rates need wgmma. mma.sync is taken to reach 5/8 of them.
 constexpr Target kH100{.name = "sm_90",
                        .card = "H100",
                        .architecture = 90,
@@ -67,6 +67,7 @@ constexpr Target kH100{.name = "sm_90",
                        .halfFmasPerCycle = 1280,
                        .tf32FmasPerCycle = 640,
                        .f32FmasPerCycle = 128,
+                       .warpgroupFmasPerCycle = 2048,
                        .clusterBlocks = 8,
                        .residentClusters = 30};
 

@@ -54,8 +54,9 @@ std::optional<CopiedOperand> findAmong(te::ReadOp read, ArrayRef<Operand> operan
   for (const auto &[value, path, tile, row] : operands) {
     if (*path == kComputed || getPlainRead(getUnwidened(value)) != read)
       continue;
-    bool isAlongK =
-        std::exchange(*path, kComputed) == plan::OperandPath::AlongK && (!found || found->isAlongK);
+    bool isAlongK = !llvm::is_contained({plan::OperandPath::AlongMN, plan::OperandPath::BoxAlongMN},
+                                        std::exchange(*path, kComputed)) &&
+                    (!found || found->isAlongK);
     found = {isAlongK, tile[row - M] * tile[K - M], domain[Batch], rebuild()};
     for (unsigned axis : {M, N, K})
       found->fills *= llvm::divideCeilSigned(domain[axis], tile[axis - M]);
@@ -70,7 +71,8 @@ std::optional<CopiedOperand> find(te::ReadOp read, plan::StageOp stage, plan::Co
   return findAmong(read, {{product.lhs, &lhs, tile, M}, {product.rhs, &rhs, tile, N}}, [&] {
     return plan::ContractionAttr::get(old.getContext(), old.getTileM(), old.getTileN(),
                                       old.getTileK(), old.getWarpsM(), old.getWarpsN(),
-                                      old.getSlots(), old.getSplitK(), lhs, rhs, old.getVector());
+                                      old.getSlots(), old.getSplitK(), lhs, rhs, old.getVector(),
+                                      old.getWarpgroups());
   });
 }
 
@@ -97,7 +99,8 @@ std::optional<CopiedOperand> find(te::ReadOp read, plan::StageOp stage, plan::At
        {attention.values, &values, {tileM, attention.online.getDomain()[N], tileKeys}, N}},
       [&] {
         return plan::AttentionAttr::get(old.getContext(), tileM, tileKeys, old.getWarps(),
-                                        old.getSlots(), queries, keys, values, old.getVector());
+                                        old.getSlots(), queries, keys, values, old.getVector(),
+                                        old.getWarpgroups());
       });
 }
 

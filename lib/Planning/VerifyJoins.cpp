@@ -64,6 +64,11 @@ LogicalResult verifyProgress(plan::KernelOp kernel, const Target &target) {
   int64_t cluster = kernel.getCluster(), blocks = kernel.getBlocks();
   if (cluster > target.clusterBlocks)
     return kernel.emitOpError("has larger clusters than ") << target.name << " allows";
+  auto usesWarpgroups = [](plan::StageOp stage) { return stage.getWarpgroups() != nullptr; };
+  if (!target.hasWarpgroups() &&
+      (kernel.getOverlaps() || llvm::any_of(kernel.getStages(), usesWarpgroups)))
+    return kernel.emitOpError("overlaps or has warpgroups, which ")
+           << target.name << " does not allow";
   if (!kernel.isCooperative())
     return success();
   if (!target.allowsWaits)

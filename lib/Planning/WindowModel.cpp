@@ -22,7 +22,7 @@ constexpr double kStartInstructions = 40, kLoadInstructions = 3;
 constexpr double kLoadsInFlight = 32;
 
 // These bound the registers that a thread needs, and the time to compile its code.
-constexpr int64_t kLongestRun = 8, kWidestVector = 8, kMostResults = 32;
+constexpr int64_t kLongestRun = 8, kMostResults = 32;
 constexpr double kMostRowRegisters = 160, kOtherRegisters = 32;
 constexpr int64_t kMostRowFolds = 384, kMostUnrolledFolds = 512;
 

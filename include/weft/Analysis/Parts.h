@@ -12,12 +12,12 @@
 
 namespace weft {
 
-struct Box {
+struct Bounds {
   /// These may be larger than what is really touched, but lie within the buffer.
-  explicit Box(plan::StoreOp store);
-  explicit Box(te::ReadOp read);
+  explicit Bounds(plan::StoreOp store);
+  explicit Bounds(te::ReadOp read);
 
-  bool overlaps(const Box &other) const;
+  bool overlaps(const Bounds &other) const;
   /// The buffer's `indices`, counted from this box's corner.
   IndexVector localize(Indices indices) const;
 

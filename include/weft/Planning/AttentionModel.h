@@ -1,7 +1,7 @@
 // Which tilings device/attention.cuh supports, what they need, and which is fastest.
 #pragma once
 
-#include "dialects/Plan/Plan.h"
+#include "weft/Analysis/Box.h"
 #include "weft/Planning/Target.h"
 
 namespace weft {
@@ -16,8 +16,10 @@ struct AttentionProblem {
   int64_t scoreOps = 0, scoreWords = 0;
   /// The neighbours along N that the epilogue takes at a time: 1, 2, 4 or 8, and a divisor of N.
   int64_t vector = 1;
-  /// The block's threads, or 0 to choose them.
+  /// The threads of the merged kernel that it is in, or 0 for a kernel of its own.
   int64_t threads = 0;
+  /// The tiles that TMA can copy, in place of the paths above.
+  std::optional<BoxLimits> queryBoxes, keyBoxes, valueBoxes;
 };
 
 struct AttentionTiling {

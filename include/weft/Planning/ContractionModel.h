@@ -1,7 +1,7 @@
 // What the CUDA stage templates need for a schedule, and which tiling of a contraction is fastest.
 #pragma once
 
-#include "dialects/Plan/Plan.h"
+#include "weft/Analysis/Box.h"
 #include "weft/Planning/Target.h"
 
 namespace weft {
@@ -13,14 +13,17 @@ struct ContractionProblem {
   plan::OperandPath lhs = plan::OperandPath::Computed, rhs = plan::OperandPath::Computed;
   /// The neighbours along N that the epilogue takes at a time: 1, 2, 4 or 8, and a divisor of N.
   int64_t vector = 1;
-  /// The block's threads, or 0 for any number.
+  /// The threads of the merged kernel that it is in, or 0 for a kernel of its own.
   int64_t threads = 0;
+  /// The tiles that TMA can copy, in place of the paths above.
+  std::optional<BoxLimits> lhsBoxes, rhsBoxes;
 };
 
 /// A schedule, and the launch and buffers that go with it.
 struct ContractionTiling {
   plan::ContractionAttr schedule;
-  int64_t blocks = 0, threads = 0, sharedBytes = 0;
+  /// Each part of a split K counts as a tile.
+  int64_t tiles = 0, blocks = 0, cluster = 1, threads = 0, sharedBytes = 0;
   /// The sizes of the stage's `partials` (f32) and `counters` (i32, zeroed). 0 unless K is split.
   int64_t partialElements = 0, counterElements = 0;
   /// The cost model's estimate, which serves only to rank tilings.

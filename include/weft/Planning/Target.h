@@ -4,6 +4,7 @@
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
 
+#include <algorithm>
 #include <cstdint>
 
 namespace weft {
@@ -30,6 +31,11 @@ struct Target {
   /// sums, `mma.sync` on tf32, and plain f32.
   double halfFmasPerCycle, tf32FmasPerCycle, f32FmasPerCycle;
 
+  /// The same for `wgmma` on 16-bit operands. A target that has it also has TMA and programmatic
+  /// dependent launch, and its machine code, such as sm_90a, runs on nothing newer.
+  double warpgroupFmasPerCycle = 0;
+  bool hasWarpgroups() const { return warpgroupFmasPerCycle > 0; }
+
   /// Whether blocks may wait for each other, which ties a kernel to this many multiprocessors.
   bool allowsWaits = true;
   /// The blocks in a cluster, and how many such clusters are surely resident at two blocks a
@@ -38,6 +44,12 @@ struct Target {
   /// What each kind of join adds. These too are estimates, from published figures.
   double launchSeconds = 1.3e-6, gridBarrierSeconds = 1.4e-6, counterSeconds = 1.3e-6;
   double clusterBarrierSeconds = 3e-7, blockBarrierSeconds = 5e-8;
+
+  /// What each multiprocessor draws from L2, when so many blocks do.
+  double getL2BytesPerCycle(int64_t blocks) const {
+    return std::min(kL2BytesPerCycle,
+                    l2BytesPerSecond / cyclesPerSecond / std::min(blocks, multiprocessors));
+  }
 
   /// Estimates for any card: starting a block, and a load from L2 or DRAM.
   static constexpr double kBlockStartCycles = 250, kLoadCycles = 600;

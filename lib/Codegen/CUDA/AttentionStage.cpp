@@ -48,9 +48,17 @@ Code printAttention(KernelScope &kernel, plan::StageOp stage, plan::AttentionAtt
   int64_t scoreVector = plan::getElementBytes(type) == 2 && domain[Attention::K] % 2 == 0 ? 2 : 1;
 
   Code code;
-  printOperand(kernel, code, "queries", products.lhs, Attention::M, schedule.getQueries());
-  printOperand(kernel, code, "keys", products.rhs, Attention::N, schedule.getKeys());
-  printOperand(kernel, code, "values", attention->values, Attention::N, schedule.getValues());
+  auto getTileSide = [](int64_t extent) {
+    constexpr int64_t kNarrowest = 16;
+    return std::max<int64_t>(llvm::PowerOf2Ceil(extent), kNarrowest);
+  };
+  int64_t tileDepth = getTileSide(products.getExtent(products.k));
+  printOperand(kernel, code, "queries", products.lhs, Attention::M, schedule.getQueries(),
+               {schedule.getTileM(), tileDepth});
+  printOperand(kernel, code, "keys", products.rhs, Attention::N, schedule.getKeys(),
+               {schedule.getTileKeys(), tileDepth});
+  printOperand(kernel, code, "values", attention->values, Attention::N, schedule.getValues(),
+               {getTileSide(domain[Attention::N]), schedule.getTileKeys()});
   printScoreMap(kernel, code, *attention, scoreVector);
   printEpilogue(kernel, code, stage, attention->online, schedule.getVector());
 
@@ -66,8 +74,11 @@ Code printAttention(KernelScope &kernel, plan::StageOp stage, plan::AttentionAtt
                  {"slots", schedule.getSlots()},
                  {"scoreVector", scoreVector},
                  {"vector", schedule.getVector()}});
+  if (schedule.getWarpgroups())
+    printWarpgroups(code, schedule.getWarpgroups());
+  StringRef shapes = schedule.getWarpgroups() ? "kShape, kGroups" : "kShape";
   code.define("auto", {"stage"},
-              call("attention<" + getTypeName(type) + ", kShape>",
+              call("attention<" + getTypeName(type) + ", " + shapes + ">",
                    {{"queries"}, {"keys"}, {"values"}, {"scoreMap"}, {"epilogue"}}));
   return code;
 }

@@ -3,6 +3,7 @@
 
 #include "lib/Codegen/CUDA/IndexPrinter.h"
 #include "weft/Analysis/Access.h"
+#include "weft/Codegen/CUDA/Printer.h"
 
 namespace weft::cuda {
 
@@ -10,6 +11,8 @@ namespace weft::cuda {
 struct KernelScope {
   Names names;
   llvm::DenseMap<mlir::Value, Expr> buffers;
+  /// The code calls each `map` and its position.
+  std::vector<TensorMap> tensorMaps;
   bool usesStatus = false;
   /// Set along with a diagnostic. Printing goes on, and its result is dropped.
   bool failed = false;

@@ -23,8 +23,9 @@ ArrayRef<DeviceHeader> getDeviceHeaders() {
 
 static std::vector<std::string> getFlags(const Target &target) {
   return {
-      "--gpu-architecture=sm_" + std::to_string(target.architecture), "--std=c++20",
-      "--device-as-default-execution-space",
+      "--gpu-architecture=sm_" + std::to_string(target.architecture) +
+          (target.hasWarpgroups() ? "a" : ""),
+      "--std=c++20", "--device-as-default-execution-space",
       // Leaves out the declarations of textures and the device runtime, which are slow to parse.
       "--minimal",
       // NVRTC's own cache would load the driver, and on a hit would omit ptxas's report.

@@ -5,9 +5,10 @@
 
 #include "lib/Codegen/CUDA/Stages.h"
 #include "weft/Planning/Locals.h"
-#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
+
+#include <set>
 
 using namespace mlir;
 
@@ -15,7 +16,7 @@ namespace weft::cuda {
 namespace {
 
 /// A kernel's parameters may take 32,764 bytes.
-constexpr size_t kMaxPointers = 32764 / 8;
+constexpr size_t kMaxPointers = 32764 / 8, kPointersPerTensorMap = 16;
 
 struct Function {
   std::string name;
@@ -56,8 +57,10 @@ int64_t getFirst(plan::StageOp stage) {
 class MergedPrinter {
 public:
   explicit MergedPrinter(plan::KernelOp kernel) : kernel(kernel), counters(placeCounters(kernel)) {
+    for (plan::StageOp stage : kernel.getStages())
+      statusPosition += plan::countBulkOperands(stage.getScheduleAttr()) * kPointersPerTensorMap;
     for (Value buffer : kernel.getBuffers())
-      positions.try_emplace(buffer, positions.size());
+      positions[buffer] = statusPosition++;
   }
 
   FailureOr<KernelSource> print();
@@ -75,9 +78,10 @@ private:
   plan::KernelOp kernel;
   DenseMap<Operation *, int64_t> counters;
   DenseMap<Value, int64_t> positions;
-  int64_t gridJoins = 0;
+  int64_t statusPosition = 0, gridJoins = 0;
+  std::vector<TensorMap> tensorMaps;
   bool takesStatus = false;
-  llvm::SetVector<StringRef> headers;
+  std::set<std::string> headers;
   SmallVector<Function> functions;
   /// By their text without the name.
   llvm::StringMap<size_t> functionIndices;
@@ -118,6 +122,14 @@ LogicalResult MergedPrinter::addCall(plan::StageOp stage) {
     return failure();
   source->body.line("kernel.run<" + printPlacement(stage) + ">(stage, step);");
 
+  SmallVector<int64_t> buffers;
+  for (auto [index, map] : llvm::enumerate(source->tensorMaps)) {
+    source->parameters.insert(source->parameters.begin() + index,
+                              llvm::formatv("const TensorMap *map{0}", index));
+    buffers.push_back(tensorMaps.size() * kPointersPerTensorMap);
+    tensorMaps.push_back(map);
+  }
+
   auto [entry, isNew] = functionIndices.try_emplace(
       llvm::join(source->parameters, ",") + source->body.str(), functions.size());
   if (isNew) {
@@ -134,17 +146,18 @@ LogicalResult MergedPrinter::addCall(plan::StageOp stage) {
   for (StringRef node : getNodes(stage))
     heading.line("//     node " + quote(node));
 
-  auto buffers = llvm::map_to_vector(source->buffers, [&](Value b) { return positions.at(b); });
+  for (Value buffer : source->buffers)
+    buffers.push_back(positions.at(buffer));
   if (source->usesStatus)
-    buffers.push_back(positions.size());
+    buffers.push_back(statusPosition);
   takesStatus |= source->usesStatus;
-  calls.push_back({entry->second, printNextStep(stage), {buffers.begin(), buffers.end()}});
+  calls.push_back({entry->second, printNextStep(stage), buffers});
   return success();
 }
 
 void MergedPrinter::printPreamble(Code &file) {
   file.line("#include \"merged.cuh\"");
-  for (StringRef header : headers)
+  for (const std::string &header : headers)
     file.line("#include \"" + header + ".cuh\"");
   file.line("using namespace weft;");
   file.line("");
@@ -156,6 +169,8 @@ void MergedPrinter::printPreamble(Code &file) {
                                                        {"isCooperative", kernel.isCooperative()}};
   if (kernel.getRelaunched())
     fields.emplace_back("isRelaunched", true);
+  if (kernel.getOverlaps())
+    fields.emplace_back("overlaps", true);
   if (int64_t localBytes = getLocalBytes(kernel); localBytes > 0)
     fields.emplace_back("localBytes", localBytes);
   file.constant("kLaunch", "MergedLaunch", fields);
@@ -209,7 +224,7 @@ FailureOr<KernelSource> MergedPrinter::print() {
     if (failed(addCall(stage)))
       return failure();
   // The tick of a relaunched kernel comes last.
-  size_t pointers = positions.size() + (takesStatus ? 1 : 0) + (kernel.getRelaunched() ? 1 : 0);
+  size_t pointers = statusPosition + (takesStatus ? 1 : 0) + (kernel.getRelaunched() ? 1 : 0);
   if (pointers > kMaxPointers)
     return kernel.emitOpError() << "takes " << pointers << " pointers, and " << kMaxPointers
                                 << " is the most; compile with a lower --fusion level";
@@ -229,17 +244,14 @@ FailureOr<KernelSource> MergedPrinter::print() {
   }
   body.line("kernel.finish();");
 
-  // The planner counts on two blocks of a cooperative kernel fitting in a multiprocessor.
-  std::string attributes = llvm::formatv("__launch_bounds__({0}, {1})", kernel.getThreads(),
-                                         kernel.isCooperative() ? 2 : 1);
-  if (kernel.getCluster() > 1)
-    attributes += llvm::formatv(" __cluster_dims__({0}, 1, 1)", kernel.getCluster());
-  file.line("extern \"C\" __global__ void " + attributes);
+  file.line(printAttributes(kernel));
   std::string entry = llvm::formatv("merged_{0}_stages", calls.size());
-  std::string parameter = llvm::formatv("const __grid_constant__ Buffers<{0}> buffers", pointers);
+  std::string parameter = llvm::formatv("const __grid_constant__ {0}Buffers<{1}> buffers",
+                                        tensorMaps.empty() ? "" : "MapsAnd", pointers);
   file.function(entry, parameter, body);
   return KernelSource{.code = file.str(),
                       .entry = entry,
+                      .tensorMaps = tensorMaps,
                       .takesStatus = takesStatus,
                       .packsArguments = true,
                       .heading = heading.str()};

@@ -55,8 +55,9 @@ StageSource declareBuffers(KernelScope &scope, plan::StageOp stage) {
       continue;
     }
     source.buffers.push_back(buffer);
-    // Blocks talk through these. `__restrict__` would let accesses cross a hand-over or a join.
-    bool isShared = splitsK || (stage.getPlacement() && role != "weight");
+    // `__restrict__` would let accesses cross a hand-over, a join, or the wait for another kernel.
+    bool waits = stage.getPlacement() || cast<plan::KernelOp>(stage->getParentOp()).getOverlaps();
+    bool isShared = splitsK || (waits && role != "weight");
     source.parameters.push_back(((written ? "" : "const ") + getTypeName(element) +
                                  (isShared ? " *" : " *__restrict__ ") + name.text)
                                     .str());

@@ -5,6 +5,7 @@
 #include "lib/Codegen/CUDA/Stages.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
@@ -35,6 +36,25 @@ void printShape(Code &code, plan::StageOp stage, StringRef type,
   code.constant("kShape", type, fields);
 }
 
+void printWarpgroups(Code &code, plan::WarpgroupsAttr warpgroups) {
+  code.constant("kGroups", "Warpgroups",
+                {{"producers", warpgroups.getProducers()},
+                 {"multicast", warpgroups.getMulticast()},
+                 {"isPersistent", warpgroups.getPersistent()},
+                 {"isSwapped", warpgroups.getSwapped()},
+                 {"sumsInCluster", warpgroups.getSumsInCluster()}});
+}
+
+std::string printAttributes(plan::KernelOp kernel) {
+  // Unless told that one block is enough, ptxas may spill in order to fit more. The planner counts
+  // on two of a cooperative kernel.
+  std::string attributes = llvm::formatv("__launch_bounds__({0}, {1})", kernel.getThreads(),
+                                         kernel.isCooperative() ? 2 : 1);
+  if (kernel.getCluster() > 1)
+    attributes += llvm::formatv(" __cluster_dims__({0}, 1, 1)", kernel.getCluster());
+  return "extern \"C\" __global__ void " + attributes;
+}
+
 FailureOr<StageSource> printStage(plan::StageOp stage) {
   if (failed(checkDomain(stage)))
     return failure();
@@ -46,7 +66,8 @@ FailureOr<StageSource> printStage(plan::StageOp stage) {
   Attribute schedule = stage.getScheduleAttr();
   auto with = [&]<typename Schedule>(Code (*print)(KernelScope &, plan::StageOp, Schedule)) {
     if (auto typed = dyn_cast<Schedule>(schedule)) {
-      source.header = typed.getMnemonic();
+      source.header =
+          (Twine(stage.getWarpgroups() ? "warpgroup_" : "") + typed.getMnemonic()).str();
       source.body.append(print(scope, stage, typed));
     }
   };
@@ -59,13 +80,14 @@ FailureOr<StageSource> printStage(plan::StageOp stage) {
   with(printCell);
   if (scope.failed)
     return failure();
+  source.tensorMaps = std::move(scope.tensorMaps);
   source.usesStatus = scope.usesStatus;
   if (scope.usesStatus)
     source.parameters.push_back("u32 *status");
 
   auto extents =
       llvm::map_to_vector(stage.getDomain(), [](int64_t n) { return std::to_string(n); });
-  source.name = source.header.str() + "_" + llvm::join(extents, "x");
+  source.name = source.header + "_" + llvm::join(extents, "x");
   return source;
 }
 
@@ -76,10 +98,12 @@ FailureOr<KernelSource> printKernel(plan::KernelOp kernel) {
   FailureOr<StageSource> source = printStage(stage);
   if (failed(source))
     return failure();
-  source->body.constant("kLaunch", "Launch",
-                        {{"blocks", kernel.getBlocks()},
-                         {"threads", kernel.getThreads()},
-                         {"sharedBytes", kernel.getSharedBytes()}});
+  SmallVector<std::pair<StringRef, int64_t>> fields = {{"blocks", kernel.getBlocks()},
+                                                       {"threads", kernel.getThreads()},
+                                                       {"sharedBytes", kernel.getSharedBytes()}};
+  if (kernel.getOverlaps())
+    fields.emplace_back("overlaps", true);
+  source->body.constant("kLaunch", "Launch", fields);
   source->body.statement(call("runKernel<kLaunch>", {{"stage"}}));
 
   Code heading;
@@ -91,12 +115,19 @@ FailureOr<KernelSource> printKernel(plan::KernelOp kernel) {
   file.line("#include \"" + source->header + ".cuh\"");
   file.line("using namespace weft;");
   file.line("");
-  // Unless told that one block is enough, ptxas may spill in order to fit more.
-  file.line("extern \"C\" __global__ void __launch_bounds__(" + Twine(kernel.getThreads()) +
-            ", 1)");
-  file.function(source->name, source->parameters, source->body);
+  SmallVector<std::string> parameters;
+  Code body;
+  for (size_t i : llvm::seq(source->tensorMaps.size())) {
+    parameters.push_back(llvm::formatv("const __grid_constant__ TensorMap tensor{0}", i));
+    body.line(llvm::formatv("const TensorMap *map{0} = &tensor{0};", i));
+  }
+  parameters.append(source->parameters);
+  body.append(source->body);
+  file.line(printAttributes(kernel));
+  file.function(source->name, parameters, body);
   return KernelSource{.code = file.str(),
                       .entry = source->name,
+                      .tensorMaps = source->tensorMaps,
                       .takesStatus = source->usesStatus,
                       .heading = heading.str()};
 }

@@ -157,16 +157,30 @@ protected:
                              .scoreWords = 2,
                              .vector = chosen.getVector(),
                              .threads = merged ? 128 : 0};
+    auto findBoxes = [&](Value operand, unsigned row) -> std::optional<BoxLimits> {
+      te::ReadOp read = getPlainRead(operand);
+      std::optional<Box> box = read && random() % 8 != 0 ? Box::find(read, row) : std::nullopt;
+      return box ? std::optional(box->limits) : std::nullopt;
+    };
+    if (target->hasWarpgroups()) {
+      problem.queryBoxes = findBoxes(attention.products.lhs, Attention::M);
+      problem.keyBoxes = findBoxes(attention.products.rhs, Attention::N);
+      problem.valueBoxes = findBoxes(attention.values, Attention::N);
+    }
     Target card = *target;
     if (merged)
       card.sharedBytesPerBlock = int64_t(48) * 1024;
     SmallVector<AttentionTiling, 0> tilings = rankTilings(problem, card);
+    llvm::erase_if(tilings, [&](const AttentionTiling &tiling) {
+      return target->hasWarpgroups() && !tiling.schedule.getWarpgroups();
+    });
     ASSERT_FALSE(tilings.empty());
     const AttentionTiling &tiling = tilings[random() % tilings.size()];
     stage.setScheduleAttr(tiling.schedule);
     auto kernel = cast<plan::KernelOp>(stage->getParentOp());
     // With fewer blocks than tiles, the ring of slots carries over from tile to tile.
-    kernel.setBlocks(pick<int64_t>({tiling.blocks, 3}));
+    bool hasProducers = target->hasWarpgroups() && !merged;
+    kernel.setBlocks(hasProducers ? tiling.blocks : pick<int64_t>({tiling.blocks, 3}));
     kernel.setThreads(tiling.threads);
     kernel.setSharedBytes(tiling.sharedBytes);
   }
@@ -200,6 +214,17 @@ TEST_F(AttentionTest, RunsRightWithAnyTiling) {
   for (int i = 0; i < 6 && !HasFailure(); ++i)
     expectRunsRight(
         makeTrial(std::array{"float16", "float", "bfloat16"}[i % 3], Precision::TF32, false));
+}
+
+TEST_F(AttentionTest, RunsRightByWarpgroups) {
+  for (int i = 0; i < 6 && !HasFailure(); ++i) {
+    // Planned for sm_80, its operands have the paths that threads would take.
+    target = findTarget("sm_80");
+    Trial trial = makeTrial(pick({"float16", "bfloat16"}), Precision::TF32, false,
+                            std::array{0, 64, 128}[i % 3]);
+    target = findTarget("sm_90");
+    expectRunsRight(std::move(trial), /*merged=*/i % 2 == 0);
+  }
 }
 
 TEST_F(AttentionTest, RunsRightWithoutTensorCores) {

@@ -25,6 +25,34 @@ T take(llvm::Expected<T> value) {
   return std::move(*value);
 }
 
+CUtensorMap encode(const cuda::TensorMap &map, CUdeviceptr buffer) {
+  const Box &tensor = map.tensor;
+  int64_t bytes = map.getElementBytes();
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes device addresses so.
+  auto *base = reinterpret_cast<void *>(buffer + tensor.offset * bytes);
+  SmallVector<cuuint64_t> extents(tensor.extents.begin(), tensor.extents.end()), strides;
+  for (int64_t stride : llvm::drop_begin(tensor.strides))
+    strides.push_back(stride * bytes);
+  SmallVector<cuuint32_t> steps(extents.size(), 1);
+  llvm::copy(tensor.steps, steps.begin() + 1);
+  auto swizzle = static_cast<CUtensorMapSwizzle>(llvm::Log2_64(map.width * bytes / 16));
+
+  CUtensorMap encoded;
+  if (tensor.taps.empty()) {
+    auto box = llvm::to_vector_of<cuuint32_t>(map.getBoxExtents());
+    check(cuTensorMapEncodeTiled(&encoded, CU_TENSOR_MAP_DATA_TYPE_UINT16, extents.size(), base,
+                                 extents.data(), strides.data(), box.data(), steps.data(), {},
+                                 swizzle, {}, {}));
+  } else {
+    auto lower = llvm::to_vector_of<int>(tensor.lowerCorner);
+    auto upper = llvm::to_vector_of<int>(tensor.upperCorner);
+    check(cuTensorMapEncodeIm2col(&encoded, CU_TENSOR_MAP_DATA_TYPE_UINT16, extents.size(), base,
+                                  extents.data(), strides.data(), lower.data(), upper.data(),
+                                  map.width, map.lines, steps.data(), {}, swizzle, {}, {}));
+  }
+  return encoded;
+}
+
 /// An emulated H100, which runs every target's code. Each buffer is an allocation of its own, so
 /// that the emulator sees any access past its end.
 class Device {
@@ -49,16 +77,20 @@ public:
   }
 
   void launch(plan::KernelOp kernel, const std::string &ptx, const cuda::KernelSource &source,
-              MutableArrayRef<CUdeviceptr> arguments) {
+              MutableArrayRef<CUtensorMap> maps, MutableArrayRef<CUdeviceptr> buffers) {
     CUmodule module;
     CUfunction function;
     check(cuModuleLoadData(&module, ptx.c_str()));
     check(cuModuleGetFunction(&function, module, source.entry.c_str()));
     check(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                              kernel.getSharedBytes()));
-    SmallVector<void *> pointers(llvm::make_pointer_range(arguments));
+    SmallVector<void *> pointers(llvm::make_pointer_range(maps));
+    llvm::append_range(pointers, llvm::make_pointer_range(buffers));
+    std::vector<CUtensorMap> packed(maps.begin(), maps.end());
+    packed.resize(maps.size() + 1 + buffers.size() * sizeof(CUdeviceptr) / sizeof(CUtensorMap));
+    std::memcpy(&packed[maps.size()], buffers.data(), buffers.size() * sizeof(CUdeviceptr));
     if (source.packsArguments)
-      pointers = {arguments.data()};
+      pointers = {packed.data()};
     if (kernel.isCooperative())
       check(cuLaunchCooperativeKernel(function, kernel.getBlocks(), 1, 1, kernel.getThreads(), 1, 1,
                                       kernel.getSharedBytes(), nullptr, pointers.data()));
@@ -126,7 +158,10 @@ void emulate(plan::ProgramOp program, ArrayRef<HostTensor> inputs, const Target 
           llvm::map_to_vector(kernel.getBuffers(), [&](Value b) { return buffers[b]; });
       if (source.takesStatus)
         arguments.push_back(status);
-      device.launch(kernel, binary->ptx, source, arguments);
+      auto maps = llvm::map_to_vector<0>(source.tensorMaps, [&](const cuda::TensorMap &map) {
+        return encode(map, buffers[map.tensor.buffer]);
+      });
+      device.launch(kernel, binary->ptx, source, maps, arguments);
     }
     for (auto [index, output] : llvm::enumerate(program.getOps<plan::OutputOp>())) {
       HostTensor result(getTensorType(output));

@@ -130,7 +130,8 @@ TEST(RandomGraphs, KeepTheirValuesThroughEveryPass) {
     ASSERT_TRUE(succeeded(pm.run(*imported.module)));
     // The reports count tiles for themselves, and must agree with the planner.
     imported.module->walk([](plan::StageOp stage) {
-      if (!stage.getPlacement())
+      plan::WarpgroupsAttr groups = stage.getWarpgroups();
+      if (!stage.getPlacement() && !(groups && groups.getPersistent()))
         EXPECT_EQ(Spread(stage).tiles, cast<plan::KernelOp>(stage->getParentOp()).getBlocks());
     });
   });

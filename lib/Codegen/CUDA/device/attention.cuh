@@ -5,8 +5,11 @@
 // multiplies those by the values, all in registers.
 #pragma once
 
-#include "contraction.cuh"
 #include "head.cuh"
+#include "kernel.cuh"
+#include "operand.cuh"
+#include "scalar.cuh"
+#include "staging.cuh"
 
 namespace weft {
 
@@ -43,33 +46,42 @@ struct Softmax {
   }
 };
 
-/// `T` selects the head. `Queries` and `Keys` are `Operand`s whose K is the depth, and `Values` one
-/// whose K is the keys. `ScoreMap` is a function of (batch, m, key) that does its loads, and
-/// returns a function from products to scores. The epilogue is likewise a function of
+/// Attention by warps that multiply alone, and fill their own slots.
+template <class T>
+struct ByWarps {
+  template <class Of, u32 kRows, u32 kK, u32 kTileRows, u32 kTileK, u32 kThreads>
+  using Tile = OperandTile<Of, kRows, kK, kTileRows, kTileK, kThreads, Reader::Matrices>;
+  template <HeadShape kShape, class... Tiles>
+  using Head =
+      Either<kSame<T, f32>, FmaHead<kShape, Tiles...>, TensorCoreHead<T, kShape, Tiles...>>;
+  static constexpr bool kWholeTiles = false;
+};
+
+/// `Engine` gives the tiles and the head. `Queries` and `Keys` are `Operand`s whose K is the depth,
+/// and `Values` one whose K is the keys. `ScoreMap` is a function of (batch, m, key) that does its
+/// loads, and returns a function from products to scores. The epilogue is likewise a function of
 /// (batch, m, n), whose result takes the greatest score, the total weight and the weighted sums.
-template <class T, AttentionShape kShape, class Queries, class Keys, class Values, class ScoreMap,
-          class Epilogue>
+template <class T, class Engine, AttentionShape kShape, class Queries, class Keys, class Values,
+          class ScoreMap, class Epilogue>
 struct Attention {
   static constexpr u32 kThreads = kShape.warps * kWarpThreads;
   /// Warps share out the queries. If there are too few, they also cut a slot's keys into parts.
   static constexpr u32 kWarpsM = lesser(kShape.warps, kShape.tileM / 16);
   static constexpr u32 kParts = kShape.warps / kWarpsM;
-  static constexpr HeadShape kWarp = {kShape.tileM / kWarpsM, kShape.tileKeys / kParts,
-                                      kShape.depth, kShape.n};
   static constexpr u32 kTileDepth =
       ceilPowerOfTwo(greater(kShape.depth, kSame<T, tf32> ? 8u : 16u));
   static constexpr u32 kTileN = ceilPowerOfTwo(greater(kShape.n, 16u));
+  static constexpr HeadShape kWarp = {kShape.tileM / kWarpsM, kShape.tileKeys / kParts,
+                                      kShape.depth, Engine::kWholeTiles ? kTileN : kShape.n};
   static constexpr u32 kTilesM = ceilDiv(kShape.m, kShape.tileM);
   static constexpr u32 kKeySteps = ceilDiv(kShape.keys, kShape.tileKeys);
 
-  using QueryTile =
-      OperandTile<Queries, kShape.m, kShape.depth, kShape.tileM, kTileDepth, kThreads, true>;
-  using KeyTile =
-      OperandTile<Keys, kShape.keys, kShape.depth, kShape.tileKeys, kTileDepth, kThreads, true>;
-  using ValueTile =
-      OperandTile<Values, kShape.n, kShape.keys, kTileN, kShape.tileKeys, kThreads, true>;
-  using Head = Either<kSame<T, f32>, FmaHead<kWarp, QueryTile, KeyTile, ValueTile>,
-                      TensorCoreHead<T, kWarp, QueryTile, KeyTile, ValueTile>>;
+  template <class Of, u32 kRows, u32 kK, u32 kTileRows, u32 kTileK>
+  using Tile = typename Engine::template Tile<Of, kRows, kK, kTileRows, kTileK, kThreads>;
+  using QueryTile = Tile<Queries, kShape.m, kShape.depth, kShape.tileM, kTileDepth>;
+  using KeyTile = Tile<Keys, kShape.keys, kShape.depth, kShape.tileKeys, kTileDepth>;
+  using ValueTile = Tile<Values, kShape.n, kShape.keys, kTileN, kShape.tileKeys>;
+  using Head = typename Engine::template Head<kWarp, QueryTile, KeyTile, ValueTile>;
   using Share = LaneShare<kWarp>;
 
   static constexpr u32 kTiles = kShape.batch * kTilesM;
@@ -103,11 +115,11 @@ struct Attention {
     const Attention &stage;
     u32 tile, thread;
 
-    WEFT_INLINE void constants(u32 step, Shared slot) const { fill<true>(step, slot); }
-    WEFT_INLINE void activations(u32 step, Shared slot) const { fill<false>(step, slot); }
+    WEFT_INLINE void constants(u32 step, auto slot) const { fill<true>(step, slot); }
+    WEFT_INLINE void activations(u32 step, auto slot) const { fill<false>(step, slot); }
 
     template <bool kConstant>
-    WEFT_INLINE void fill(u32 step, Shared slot) const {
+    WEFT_INLINE void fill(u32 step, auto slot) const {
       u32 batch = getBatch(tile), key = (step - 1) * kShape.tileKeys;
       if (step == 0) {
         if constexpr (Queries::kConstant == kConstant)
@@ -293,7 +305,7 @@ private:
 
 template <class T, AttentionShape kShape, class... Parts>
 WEFT_INLINE auto attention(Parts... parts) {
-  return Attention<T, kShape, Parts...>{parts...};
+  return Attention<T, ByWarps<T>, kShape, Parts...>{parts...};
 }
 
 } // namespace weft

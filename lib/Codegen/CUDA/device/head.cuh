@@ -66,6 +66,27 @@ private:
   u32 offset;
 };
 
+template <class T>
+WEFT_INLINE u32 roundPair(f32 low, f32 high) {
+  u32 pair;
+  if constexpr (kSame<T, f16>)
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  else
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+/// One group of two rows' weights, from the `i`th on, as mma's left operand.
+template <class T, class Row>
+WEFT_INLINE Vec<u32, 4> roundWeights(const Row &top, const Row &bottom, u32 i) {
+  if constexpr (sizeof(T) == 2)
+    return {roundPair<T>(top[i], top[i + 1]), roundPair<T>(bottom[i], bottom[i + 1]),
+            roundPair<T>(top[i + 2], top[i + 3]), roundPair<T>(bottom[i + 2], bottom[i + 3])};
+  else
+    return {tf32(top[i]).bits, tf32(bottom[i]).bits, tf32(top[i + 1]).bits,
+            tf32(bottom[i + 1]).bits};
+}
+
 /// Multiplies f16, bf16 or tf32. The sums of one mma are laid out as the left operand of the next,
 /// so the weights stay in their lanes.
 template <class T, HeadShape kShape, class QueryTile, class KeyTile, class ValueTile>
@@ -98,7 +119,11 @@ public:
   }
 
   WEFT_INLINE typename Share::Scores multiplyKeys(Shared keys) const {
-    typename Share::Scores scores{};
+    // Given `scores{}`, NVRTC 13.0's optimiser never ends for some tiles of 16 by 16.
+    typename Share::Scores scores;
+#pragma unroll
+    for (u32 i = 0; i < Share::kRows * Share::kKeys; ++i)
+      scores[i / Share::kKeys][i % Share::kKeys] = 0;
 #pragma unroll
     for (u32 group = 0; group < kDepthGroups; ++group) {
 #pragma unroll
@@ -120,7 +145,7 @@ public:
 #pragma unroll
     for (u32 group = 0; group < kShape.keys / kGroup; ++group) {
       auto left = generate<kDown>([&](u32 i) WEFT_LAMBDA {
-        return roundWeights(weights[2 * i], weights[2 * i + 1], group * kGroup / 4);
+        return roundWeights<T>(weights[2 * i], weights[2 * i + 1], group * kGroup / 4);
       });
 #pragma unroll
       for (u32 j = 0; j < kAcross; j += 2) {
@@ -150,26 +175,6 @@ private:
     mma<T>(block, a, b0, b1);
     top[2 * j] = block[0], top[2 * j + 1] = block[1];
     bottom[2 * j] = block[2], bottom[2 * j + 1] = block[3];
-  }
-
-  WEFT_INLINE static u32 roundPair(f32 low, f32 high) {
-    u32 pair;
-    if constexpr (kSame<T, f16>)
-      asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-    else
-      asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-    return pair;
-  }
-
-  /// One group of two rows' weights, from the `i`th on, as mma's left operand.
-  template <class Row>
-  WEFT_INLINE static Vec<u32, 4> roundWeights(const Row &top, const Row &bottom, u32 i) {
-    if constexpr (sizeof(T) == 2)
-      return {roundPair(top[i], top[i + 1]), roundPair(bottom[i], bottom[i + 1]),
-              roundPair(top[i + 2], top[i + 3]), roundPair(bottom[i + 2], bottom[i + 3])};
-    else
-      return {tf32(top[i]).bits, tf32(bottom[i]).bits, tf32(top[i + 1]).bits,
-              tf32(bottom[i + 1]).bits};
   }
 
   BlockReader<KeyTile, false> keyReader;

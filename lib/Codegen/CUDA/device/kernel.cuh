@@ -15,8 +15,8 @@
 //
 // `feed.acquire()` waits for the next step's slot and gives its address. `feed.release()` gives
 // back the older slot, once the next one, if any, is acquired. So a stage never knows who fills the
-// slots: the same warps, as here, or producer warps behind mbarriers. Nor does it read `threadIdx`
-// or `blockIdx`, or name a barrier.
+// slots: the same warps, as here, or producer warps, as in pipe.cuh. Nor does it read `threadIdx`,
+// or name a barrier of its block.
 #pragma once
 
 #include "shared.cuh"
@@ -33,6 +33,14 @@ struct Block {
   /// Synchronises, and tells whether any thread voted yes.
   WEFT_INLINE bool any(bool vote) const { return __syncthreads_or(vote); }
 };
+
+/// The two halves of a barrier for every thread of the cluster that has not exited.
+WEFT_INLINE void arriveInCluster() { asm volatile("barrier.cluster.arrive.release;" ::: "memory"); }
+WEFT_INLINE void awaitCluster() { asm volatile("barrier.cluster.wait.acquire;" ::: "memory"); }
+WEFT_INLINE void syncCluster() {
+  arriveInCluster();
+  awaitCluster();
+}
 
 /// A position in a ring of slots, which outlives tiles and stages.
 template <u32 kSlots, u32 kSlotBytes>
@@ -112,6 +120,16 @@ struct NoJoin {
   WEFT_INLINE void operator()() const {}
 };
 
+/// Waits for the kernel before this one, and then lets the next start on its own weights.
+struct EarlierKernel {
+  WEFT_INLINE void operator()() const {
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+  }
+};
+
+template <bool kOverlaps>
+using LaunchJoin = Either<kOverlaps, EarlierKernel, NoJoin>;
+
 /// Calls `join` once, as late as it can, but before anything reads an activation or writes a
 /// result.
 template <class Stage, class Wait = NoJoin>
@@ -138,7 +156,19 @@ WEFT_INLINE void runTile(const Stage &stage, u32 tile, Block block,
 
 struct Launch {
   u32 blocks, threads, sharedBytes;
+  bool overlaps = false;
 };
+
+/// Runs `body` on each tile that this block takes.
+template <Launch kLaunch, class Stage, class Body>
+WEFT_INLINE void forEachTile(Body body) {
+#pragma unroll 1
+  for (u32 tile = blockIdx.x;; tile += kLaunch.blocks) {
+    body(tile);
+    if (kLaunch.blocks == Stage::kTiles || tile + kLaunch.blocks >= Stage::kTiles)
+      break;
+  }
+}
 
 /// The whole of a kernel that holds one stage. With fewer blocks than tiles, it is persistent.
 template <Launch kLaunch, class Stage>
@@ -151,13 +181,11 @@ WEFT_INLINE void runKernel(const Stage &stage) {
 
   Block block;
   Ring<Stage::kSlots, Stage::kSlotBytes> ring{kLaunch.sharedBytes ? getSharedMemory() : 0};
-  for (u32 tile = blockIdx.x;; tile += kLaunch.blocks) {
-    runTile(stage, tile, block, ring);
-    if (kLaunch.blocks == Stage::kTiles || tile + kLaunch.blocks >= Stage::kTiles)
-      break;
-    if (kLaunch.sharedBytes)
+  forEachTile<kLaunch, Stage>([&](u32 tile) WEFT_LAMBDA {
+    if (kLaunch.sharedBytes && tile != blockIdx.x)
       block.sync();
-  }
+    runTile(stage, tile, block, ring, LaunchJoin<kLaunch.overlaps>{});
+  });
 }
 
 } // namespace weft

@@ -85,15 +85,10 @@ private:
 
   WEFT_INLINE static Shared locate(u32 at) {
     Shared start = getSharedMemory() + kOffsetBytes;
-    if constexpr (kBlocks == 1) {
+    if constexpr (kBlocks == 1)
       return start + at;
-    } else {
-      Shared address;
-      asm("mapa.shared::cluster.u32 %0, %1, %2;"
-          : "=r"(address)
-          : "r"(start + at % kShareBytes), "r"(at / kShareBytes));
-      return address;
-    }
+    else
+      return getPeer(start + at % kShareBytes, at / kShareBytes);
   }
 };
 

@@ -24,8 +24,10 @@ struct MatVec {
   static constexpr u32 kTilesN = ceilDiv(kShape.n, kShape.tileN), kTiles = kShape.batch * kTilesN;
   static constexpr u32 kTileM = kShape.m <= 2 ? kShape.m : kShape.m <= 4 ? 4 : 8;
 
-  using LhsTile = OperandTile<Lhs, kShape.m, kShape.k, kTileM, kShape.tileK, kThreads, false>;
-  using RhsTile = OperandTile<Rhs, kShape.n, kShape.k, kShape.tileN, kShape.tileK, kThreads, false>;
+  using LhsTile =
+      OperandTile<Lhs, kShape.m, kShape.k, kTileM, kShape.tileK, kThreads, Reader::Threads>;
+  using RhsTile =
+      OperandTile<Rhs, kShape.n, kShape.k, kShape.tileN, kShape.tileK, kThreads, Reader::Threads>;
   using Slot = ProductSlot<LhsTile, RhsTile, kShape.tileK>;
 
   static constexpr bool kAlongK = RhsTile::kAlongK;

@@ -19,11 +19,18 @@ struct Address {
   WEFT_INLINE operator T *() const {
     return static_cast<T *>(__cvta_global_to_generic(global));
   }
+
+  /// A tensor map lies in the parameter itself, in the place of this and the next 15 addresses.
+  WEFT_INLINE operator const TensorMap *() const {
+    return reinterpret_cast<const TensorMap *>(this);
+  }
 };
 
 /// The kernel's one parameter.
 template <u32 kCount>
 using Buffers = Vec<Address, kCount>;
+template <u32 kCount>
+struct alignas(TensorMap) MapsAndBuffers : Buffers<kCount> {};
 
 //===- Counters -----------------------------------------------------------------------------===//
 
@@ -105,7 +112,7 @@ struct Wavefront {
 
 struct MergedLaunch {
   u32 blocks, threads, sharedBytes, cluster, gridJoins;
-  bool isCooperative, isRelaunched = false;
+  bool isCooperative, isRelaunched = false, overlaps = false;
   /// The top of the shared memory, which local buffers have.
   u32 localBytes = 0;
 };
@@ -130,8 +137,9 @@ public:
     if (kLaunch.isCooperative && threadIdx.x == 0)
       epochs[1 + blockIdx.x] = earlierRuns + 1;
     // A block's shared memory goes with it, and a peer may still be reading.
-    if (hasLentMemory)
-      syncCluster();
+    if constexpr (kLaunch.cluster > 1)
+      if (hasLentMemory)
+        syncCluster();
   }
 
   template <class T, u32 kOffsetBytes, u32 kShareBytes>
@@ -145,8 +153,9 @@ public:
   /// and be done with whatever had those bytes. A team or grid join shows that already.
   WEFT_INLINE void claimLocals(const Step &step) const {
     hasLentMemory = kLaunch.cluster > 1;
-    if (step.join != Join::Team && step.join != Join::Grid)
-      syncCluster();
+    if constexpr (kLaunch.cluster > 1)
+      if (step.join != Join::Team && step.join != Join::Grid)
+        syncCluster();
   }
 
   template <Placement kPlacement, class Stage>
@@ -258,11 +267,6 @@ private:
     return lesser(slab, kPlacement.slabs) * kPerSlab + inTeam % kPerSlab;
   }
 
-  WEFT_INLINE void syncCluster() const {
-    arrive({Join::Team});
-    await(getBlock(), {Join::Team});
-  }
-
   // The two halves of a grid or team join. Constants are requested between them.
 
   WEFT_INLINE void arrive(const Step &step) const {
@@ -270,7 +274,7 @@ private:
       Counter(epochs).arrive(getBlock(), blockIdx.x, kLaunch.blocks);
     if constexpr (kLaunch.cluster > 1)
       if (step.join == Join::Team)
-        asm volatile("barrier.cluster.arrive.release;" ::: "memory");
+        arriveInCluster();
   }
 
   WEFT_INLINE void await(Block block, const Step &step) const {
@@ -278,7 +282,9 @@ private:
       Counter(epochs).await(block, earlierRuns * kLaunch.gridJoins + step.awaits);
     if constexpr (kLaunch.cluster > 1)
       if (step.join == Join::Team)
-        asm volatile("barrier.cluster.wait.acquire;" ::: "memory");
+        awaitCluster();
+    if (step.join == Join::None)
+      LaunchJoin<kLaunch.overlaps>{}();
   }
 
   u32 *epochs = nullptr;

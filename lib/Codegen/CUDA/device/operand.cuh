@@ -14,7 +14,12 @@ enum class Path {
   AlongMN,            ///< Gives a `Source` of 16 bytes along the rows.
   Computed,           ///< Gives a `Vec` of values along K. Neighbouring threads differ in k.
   ComputedAcrossRows, ///< The same, but they differ in row, as its reads are coalesced that way.
+  BoxAlongK,          ///< Gives the `Box` or `Pixels` that TMA copies from there on: box.cuh.
+  BoxAlongMN,         ///< The same, with lines along the rows.
 };
+
+/// What takes a tile out of shared memory, and so decides its layout.
+enum class Reader { Threads, Matrices, Warpgroups };
 
 template <class T>
 struct Source {
@@ -30,6 +35,9 @@ struct Operand {
   using Element = T;
   static constexpr Path kPath = kHow;
   static constexpr bool kConstant = kIsConstant;
+  static constexpr bool kIsCopied = kHow == Path::AlongK || kHow == Path::AlongMN;
+  static constexpr bool kIsBulk = kHow == Path::BoxAlongK || kHow == Path::BoxAlongMN;
+  static constexpr bool kIsComputed = !kIsCopied && !kIsBulk;
   Function atRow;
 };
 
@@ -77,15 +85,17 @@ struct Deal {
 ///
 /// Rows past the edge repeat the last one: they need no predicate, and nobody stores their sums.
 /// Past the end of K there are zeros. Either way, the operand is evaluated only inside its domain.
-template <class Of, u32 kRows, u32 kK, u32 kTileRows, u32 kTileK, u32 kThreads, bool kTensorCores>
+template <class Of, u32 kRows, u32 kK, u32 kTileRows, u32 kTileK, u32 kThreads, Reader kReader>
 struct OperandTile {
   using Element = typename Of::Element;
   static constexpr u32 kPerChunk = kChunkBytes / sizeof(Element);
   /// Whether a row of the layout is a row of the operand, rather than one k.
   static constexpr bool kAlongK = Of::kPath != Path::AlongMN;
-  // The f32 multiplier reads the other kind of tile only in runs, which need no swizzle.
-  using Layout = Either<kAlongK, TileLayout<kTileRows, kTileK / kPerChunk, true>,
-                        TileLayout<kTileK, kTileRows / kPerChunk, kTensorCores>>;
+  static constexpr u32 kLines = kAlongK ? kTileRows : kTileK;
+  static constexpr u32 kLineChunks = (kAlongK ? kTileK : kTileRows) / kPerChunk;
+  // Threads read the other kind of tile only in runs, which need no swizzle.
+  using Layout = Either<kReader == Reader::Warpgroups, PanelLayout<kLines, kLineChunks>,
+                        TileLayout<kLines, kLineChunks, kAlongK || kReader == Reader::Matrices>>;
   using Dealer = Deal<Layout, kThreads, Of::kPath == Path::ComputedAcrossRows>;
 
   /// Gives a function that fills `tile` from k = `firstK` on.
@@ -102,7 +112,7 @@ struct OperandTile {
     return [=](u32 firstK, Shared tile) WEFT_LAMBDA {
       if (deal.isIdle())
         return;
-      if constexpr (kIsComputed) {
+      if constexpr (Of::kIsComputed) {
         // A load from a local buffer cannot pass a store to a slot, so several are made first.
         constexpr u32 kChunks = Dealer::kRowPasses * Dealer::kChunkPasses;
         constexpr u32 kRowPasses = Dealer::kRowPasses, kTogether = lesser(kChunks, 4u);
@@ -133,8 +143,6 @@ struct OperandTile {
   }
 
 private:
-  static constexpr bool kIsComputed = kAlongK && Of::kPath != Path::AlongK;
-
   WEFT_INLINE static bool isInside(u32 k) { return kK % kTileK == 0 || k < kK; }
 
   template <class AtK>

@@ -14,6 +14,8 @@ struct Corner {
 /// and the second starts `kRhsOffset` bytes into the slot.
 template <class LhsTile, class RhsTile, u32 kTileK>
 struct ProductSlot {
+  using Left = LhsTile;
+  using Right = RhsTile;
   static constexpr u32 kRhsOffset = LhsTile::Layout::kBytes;
   static constexpr u32 kBytes = kRhsOffset + RhsTile::Layout::kBytes;
 
@@ -23,11 +25,11 @@ struct ProductSlot {
     LoadRhs loadRhs;
     u32 firstStep;
 
-    WEFT_INLINE void constants(u32 step, Shared slot) const { fill<true>(step, slot); }
-    WEFT_INLINE void activations(u32 step, Shared slot) const { fill<false>(step, slot); }
+    WEFT_INLINE void constants(u32 step, auto slot) const { fill<true>(step, slot); }
+    WEFT_INLINE void activations(u32 step, auto slot) const { fill<false>(step, slot); }
 
     template <bool kConstant>
-    WEFT_INLINE void fill(u32 step, Shared slot) const {
+    WEFT_INLINE void fill(u32 step, auto slot) const {
       u32 k = (firstStep + step) * kTileK;
       if constexpr (Lhs::kConstant == kConstant)
         loadLhs(k, slot);

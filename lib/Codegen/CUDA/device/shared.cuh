@@ -31,6 +31,28 @@ WEFT_INLINE T loadShared(Shared from) {
   return bitCast<T>(w);
 }
 
+/// The address that the cluster's block `rank` has in place of `own`.
+WEFT_INLINE Shared getPeer(Shared own, u32 rank) {
+  Shared peer;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(peer) : "r"(own), "r"(rank));
+  return peer;
+}
+
+/// As `loadShared`, from an address that `getPeer` gave.
+template <class T>
+WEFT_INLINE T loadPeer(Shared from) {
+  Vec<u32, sizeof(T) / 4> w;
+  if constexpr (sizeof(T) == 16)
+    asm volatile("ld.shared::cluster.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "r"(from));
+  else if constexpr (sizeof(T) == 8)
+    asm volatile("ld.shared::cluster.v2.b32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "r"(from));
+  else
+    asm volatile("ld.shared::cluster.b32 %0, [%1];" : "=r"(w[0]) : "r"(from));
+  return bitCast<T>(w);
+}
+
 template <class T>
 WEFT_INLINE void storeShared(Shared to, const T &value) {
   auto w = bitCast<Vec<u32, sizeof(T) / 4>>(value);
@@ -78,7 +100,7 @@ WEFT_INLINE Vec<u32, 4> loadMatrices(Shared row) {
 /// A tile of `kRows` rows of `kChunks` chunks, both powers of two.
 ///
 /// With `kSwizzle`, a row's chunks are permuted so that a column of eight rows covers every bank,
-/// as a run of eight chunks does anyway. These are also the layouts of TMA and wgmma.
+/// as a run of eight chunks does anyway.
 ///
 ///   four chunks a row:  rows 0 and 1 hold 0 1 2 3, rows 2 and 3 hold 1 0 3 2, and so on
 ///
@@ -94,6 +116,19 @@ struct TileLayout {
     constexpr u32 kPeriod = lesser(kChunks, 8u);
     u32 twist = kSwizzle ? row % 8 / (8 / kPeriod) : 0;
     return row * kRowBytes + (chunk ^ twist) * kChunkBytes;
+  }
+};
+
+/// What TMA writes and wgmma reads: swizzled tiles side by side, each at most 128 bytes wide.
+template <u32 kRowCount, u32 kChunkCount>
+struct PanelLayout {
+  using Panel = TileLayout<kRowCount, lesser(kChunkCount, 8u), true>;
+  static constexpr u32 kRows = kRowCount, kChunks = kChunkCount, kPanels = kChunks / Panel::kChunks;
+  static constexpr u32 kRowBytes = Panel::kRowBytes, kBytes = kPanels * Panel::kBytes;
+  static_assert(kRowBytes >= 32 && kBytes >= 1024, "a swizzle starts on a multiple of its period");
+
+  WEFT_INLINE static u32 getOffset(u32 row, u32 chunk) {
+    return chunk / Panel::kChunks * Panel::kBytes + Panel::getOffset(row, chunk % Panel::kChunks);
   }
 };
 

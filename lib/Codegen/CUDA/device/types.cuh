@@ -85,6 +85,11 @@ struct tf32 {
   WEFT_INLINE operator f32() const { return __uint_as_float(bits & 0xffffe000); }
 };
 
+/// A CUtensorMap. It stays where the driver put it, among the kernel's parameters.
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
 /// An array that lives in registers, provided that every index is a constant after unrolling.
 template <class T, u32 kCount>
 struct Vec {
