@@ -27,6 +27,7 @@ dependencies:
   - cuda-nvrtc-dev=13.0.88
   - cuda-cudart-dev=13.0.96
   - cuda-driver-dev=13.0.96
+  - cuda-nvtx-dev=13.0.85
   - cuda-nvdisasm=13.0.85
   - cuda-cuobjdump=13.0.85
   # Tests and lint

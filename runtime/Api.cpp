@@ -2,6 +2,7 @@
 
 #include "Error.h"
 #include "Tensor.h"
+#include "Trace.h"
 #include "cuda/Buffer.h"
 #include "cuda/Context.h"
 
@@ -102,6 +103,7 @@ void writeDeviceInfo(weft_device_info known, weft_device_info *given, const char
 
 weft_model *loadModel(const std::shared_ptr<const Bundle> &bundle,
                       const weft_model_options *options) {
+  TraceRange range("load " + bundle->getName());
   return new weft_model{
       std::make_shared<cuda::Model>(bundle, place(*bundle, readOptions(options)))};
 }
@@ -133,7 +135,7 @@ weft_status weft_bundle_open_memory(const void *data, size_t bytes, weft_bundle 
     if (reinterpret_cast<uintptr_t>(require(data, "data")) % alignof(uint64_t) != 0)
       fail(WEFT_ERROR_ARGUMENT, "a bundle in memory must be aligned to 8 bytes; use alignas(8)");
     return new weft_bundle{
-        std::make_shared<Bundle>(Bytes(static_cast<const uint8_t *>(data), bytes), "the data")};
+        std::make_shared<Bundle>(Bytes(static_cast<const uint8_t *>(data), bytes))};
   });
 }
 

@@ -36,20 +36,21 @@ std::shared_ptr<const Bundle> Bundle::open(const char *path) {
   if (!S_ISREG(status.st_mode))
     failToRead(path, "it is not a regular file; give the path of a .weft bundle");
 
-  std::string name = concat("'", path, "'");
   size_t size = status.st_size;
   if (size == 0)
-    return std::make_shared<Bundle>(Bytes(), name);
+    return std::make_shared<Bundle>(Bytes(), path);
   void *data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   if (data == MAP_FAILED)
     failToRead(path, std::strerror(errno));
   std::shared_ptr<void> mapping(data, [size](void *data) { munmap(data, size); });
-  return std::make_shared<Bundle>(Bytes(static_cast<uint8_t *>(data), size), name, mapping);
+  return std::make_shared<Bundle>(Bytes(static_cast<uint8_t *>(data), size), path, mapping);
 }
 
-Bundle::Bundle(Bytes bytes, std::string_view name, std::shared_ptr<void> owner)
-    : owner(std::move(owner)), bytes(bytes), manifest(verifyBundle(bytes, name)),
-      description(*reinterpret_cast<const format::Header *>(bytes.data()), manifest) {}
+Bundle::Bundle(Bytes bytes, std::string_view path, std::shared_ptr<void> owner)
+    : owner(std::move(owner)), bytes(bytes),
+      manifest(verifyBundle(bytes, path.empty() ? "the data" : concat("'", path, "'"))),
+      description(*reinterpret_cast<const format::Header *>(bytes.data()), manifest),
+      name(path.empty() ? "bundle in memory" : path.substr(path.rfind('/') + 1)) {}
 
 Bytes Bundle::getBlob(uint32_t index) const {
   const format::Blob &blob = *manifest.blobs()->Get(index);

@@ -19,9 +19,11 @@ class Bundle {
 public:
   static std::shared_ptr<const Bundle> open(const char *path);
 
-  /// `name` is what messages call it. `owner`, if any, keeps the bytes alive.
-  Bundle(Bytes bytes, std::string_view name, std::shared_ptr<void> owner = {});
+  /// `path` is empty for the caller's memory. `owner`, if any, keeps the bytes alive.
+  explicit Bundle(Bytes bytes, std::string_view path = {}, std::shared_ptr<void> owner = {});
 
+  /// The file's name without its folder, or "bundle in memory".
+  const std::string &getName() const { return name; }
   const weft_bundle_info &getInfo() const { return description.getInfo(); }
   const format::Manifest &getManifest() const { return manifest; }
   const format::Variant &getVariant(const weft_variant_info &variant) const {
@@ -34,6 +36,7 @@ private:
   Bytes bytes;
   const format::Manifest &manifest;
   Description description;
+  std::string name;
 };
 
 /// Returns the manifest of a sound bundle, or throws.

@@ -1,6 +1,7 @@
 #include "cuda/Context.h"
 
 #include "Error.h"
+#include "Trace.h"
 #include "cuda/Profile.h"
 
 #include <algorithm>
@@ -15,7 +16,7 @@ constexpr uint32_t kIndexOutOfRange = 1;
 
 Context::Context(std::shared_ptr<const Model> source)
     : model(std::move(source)), device(model->getDevice()), driver(device.driver),
-      bindings(model->getInfo()) {
+      runLabel("run " + model->getBundle().getName()), bindings(model->getInfo()) {
   Device::Scope scope(device);
   ownStream = device.createStream();
   timerStart = device.createEvent(CU_EVENT_DEFAULT);
@@ -172,6 +173,7 @@ void Context::submit(size_t variant, CUstream stream, const auto &work) {
 }
 
 void Context::enqueue(CUstream stream) {
+  TraceRange range(runLabel);
   Device::Scope scope(device);
   size_t variant = prepare();
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -208,6 +210,7 @@ void Context::run() {
 }
 
 double Context::runTimed() {
+  TraceRange range(runLabel);
   Device::Scope scope(device);
   size_t variant = prepare();
   CUstream stream = ownStream.get();
@@ -222,6 +225,7 @@ double Context::runTimed() {
 
 // Kernels never write an input, so all the runs between one pair of copies give the same outputs.
 void Context::profile(size_t runs, std::span<double> milliseconds) {
+  TraceRange range("profile " + model->getBundle().getName());
   Device::Scope scope(device);
   size_t variant = prepare();
   const Program &program = programs[variant];

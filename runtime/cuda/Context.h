@@ -44,6 +44,9 @@ private:
   const Device &device;
   const Driver &driver;
 
+  /// What a profiler calls a run.
+  std::string runLabel;
+
   Bindings bindings;
   /// Empty when a binding has changed.
   std::optional<size_t> preparedVariant;
