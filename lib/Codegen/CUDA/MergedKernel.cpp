@@ -234,8 +234,10 @@ FailureOr<KernelSource> MergedPrinter::print() {
   file.append(definitions);
   if (kernel.getRelaunched())
     body.line("Kernel kernel(nullptr, buffers[" + Twine(pointers - 1) + "]);");
+  else if (kernel.getEpochs())
+    body.line("Kernel kernel(buffers[" + Twine(positions.at(kernel.getEpochs())) + "]);");
   else
-    body.line(kernel.getEpochs() ? "Kernel kernel(buffers[0]);" : "Kernel kernel;");
+    body.line("Kernel kernel;");
   if (functions.size() < calls.size()) {
     printTable(file);
     printLoop(body);
