@@ -184,3 +184,21 @@ plan.program workspace 4096 {
     }
   }
 }
+
+// -----
+
+// Only sm_90 can start a kernel early.
+plan.program workspace 4096 {
+  %in = plan.input 0 : memref<256xf32>
+  %out = plan.output 0 : memref<256xf32>
+  // expected-error @+1 {{overlaps or has warpgroups, which sm_80 does not allow}}
+  plan.kernel @k blocks 2 threads 128 shared 0 overlaps {
+    plan.stage as #plan.points<threads = 128, vector = 1> {
+      %y = te.compute [d0 = 256] : tensor<256xf32> {
+        %v = te.read %in[d0] : memref<256xf32>
+        te.yield %v : f32
+      }
+      plan.store %y to %out[d0] : tensor<256xf32>, memref<256xf32>
+    }
+  }
+}

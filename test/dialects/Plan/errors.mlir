@@ -257,3 +257,50 @@ plan.program {
     }
   }
 }
+
+// -----
+
+// kernel.7: blocks that wait for each other could be kept off the card by the kernel before.
+plan.program workspace 4096 {
+  %in = plan.input 0 : memref<256xf32>
+  %out = plan.output 0 : memref<256xf32>
+  %a = plan.temporary at 0 : memref<256xf32>
+  %epochs = plan.temporary zeroed at 2048 : memref<512xi32>
+  // expected-error @+1 {{kernel.7}}
+  plan.kernel @k blocks 2 threads 128 shared 0 epochs %epochs : memref<512xi32> overlaps {
+    plan.stage as #plan.points<threads = 128, vector = 1> on #plan.placement<join = none> {
+      %y = te.compute [d0 = 256] : tensor<256xf32> {
+        %v = te.read %in[d0] : memref<256xf32>
+        te.yield %v : f32
+      }
+      plan.store %y to %a[d0] : tensor<256xf32>, memref<256xf32>
+    }
+    plan.stage as #plan.points<threads = 128, vector = 1> on #plan.placement<join = grid> {
+      %y = te.compute [d0 = 256] : tensor<256xf32> {
+        %v = te.read %a[d0] : memref<256xf32>
+        te.yield %v : f32
+      }
+      plan.store %y to %out[d0] : tensor<256xf32>, memref<256xf32>
+    }
+  }
+}
+
+// -----
+
+// stage.7: a merged kernel has no threads to spare for producers.
+plan.program {
+  %in = plan.input 0 : memref<64x64xf32>
+  plan.kernel @k blocks 1 threads 128 shared 32768 {
+    // expected-error @+1 {{stage.7}}
+    plan.stage as #plan.contraction<tile_m = 64, tile_n = 64, tile_k = 64, warps_m = 4, warps_n = 1,
+                                    slots = 2, split_k = 1, lhs = along_k, rhs = along_k, vector = 1,
+                                    warpgroups = <producers = 32>> on #plan.placement<join = none> {
+      %y = te.compute [d0 = 1, d1 = 64, d2 = 64] reduce add [d3 = 64] : tensor<1x64x64xf32> {
+        %a = te.read %in[d1, d3] : memref<64x64xf32>
+        %b = te.read %in[d2, d3] : memref<64x64xf32>
+        %p = arith.mulf %a, %b : f32
+        te.yield %p : f32
+      }
+    }
+  }
+}

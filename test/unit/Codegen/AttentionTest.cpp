@@ -140,8 +140,10 @@ protected:
     return found;
   }
 
-  /// Gives `stage` any of the tilings that the model allows, or that a merged kernel does.
-  void retile(plan::StageOp stage, bool merged) {
+  using Filter = llvm::function_ref<bool(plan::AttentionAttr)>;
+
+  /// Gives `stage` any wanted tiling that the model allows, or that a merged kernel does.
+  void retile(plan::StageOp stage, bool merged, Filter isWanted) {
     Attention attention = *Attention::match(*stage.getBody());
     auto chosen = cast<plan::AttentionAttr>(stage.getScheduleAttr());
     SmallVector<int64_t> domain = attention.online.getDomain();
@@ -172,7 +174,8 @@ protected:
       card.sharedBytesPerBlock = int64_t(48) * 1024;
     SmallVector<AttentionTiling, 0> tilings = rankTilings(problem, card);
     llvm::erase_if(tilings, [&](const AttentionTiling &tiling) {
-      return target->hasWarpgroups() && !tiling.schedule.getWarpgroups();
+      return (target->hasWarpgroups() && !tiling.schedule.getWarpgroups()) ||
+             (isWanted && !isWanted(tiling.schedule));
     });
     ASSERT_FALSE(tilings.empty());
     const AttentionTiling &tiling = tilings[random() % tilings.size()];
@@ -185,10 +188,10 @@ protected:
     kernel.setSharedBytes(tiling.sharedBytes);
   }
 
-  void expectRunsRight(Trial trial, bool merged = false) {
+  void expectRunsRight(Trial trial, bool merged = false, Filter isWanted = {}) {
     plan::StageOp stage = findAttention(trial.program);
     ASSERT_TRUE(stage) << trial.text;
-    retile(stage, merged);
+    retile(stage, merged, isWanted);
     std::string plan;
     llvm::raw_string_ostream stream(plan);
     trial.program.print(stream, OpPrintingFlags().useLocalScope());
@@ -214,6 +217,14 @@ TEST_F(AttentionTest, RunsRightWithAnyTiling) {
   for (int i = 0; i < 6 && !HasFailure(); ++i)
     expectRunsRight(
         makeTrial(std::array{"float16", "float", "bfloat16"}[i % 3], Precision::TF32, false));
+}
+
+// NVRTC 13.0 never returns if this tile's scores are zeroed by an empty initialiser.
+TEST_F(AttentionTest, CompilesWithTheSmallestTileOfScores) {
+  expectRunsRight(makeTrial("float16", Precision::TF32, false, 64), /*merged=*/false,
+                  [](plan::AttentionAttr tile) {
+                    return tile.getTileM() == 16 * tile.getWarps() && tile.getTileKeys() == 16;
+                  });
 }
 
 TEST_F(AttentionTest, RunsRightByWarpgroups) {
