@@ -41,9 +41,7 @@ public:
     share = std::ceil(std::ceil(1.0 * slabs / teams) * tiles / slabs / cluster) / tiles;
     // Rates are a multiprocessor's, which its blocks divide between them.
     double neighbours = std::min(std::ceil(1.0 * blocks / busy), 2.0);
-    l2Rate = std::min(Target::kL2BytesPerCycle,
-                      target.l2BytesPerSecond / target.cyclesPerSecond / busy) /
-             neighbours;
+    l2Rate = target.getL2BytesPerCycle(busy) / neighbours;
     sharedRate = Target::kSharedBytesPerCycle / neighbours;
     localRate = cluster == 1 ? sharedRate : kPeerBandwidth * l2Rate;
     localCycles = cluster == 1 ? kOwnLoadCycles : kPeerLoadCycles;

@@ -99,9 +99,7 @@ private:
   }
 
   double estimateWave(int64_t slots, double resident) const {
-    double l2BytesPerCycle =
-        std::min(Target::kL2BytesPerCycle, target.l2BytesPerSecond / target.cyclesPerSecond /
-                                               std::min(blocks, target.multiprocessors));
+    double l2BytesPerCycle = target.getL2BytesPerCycle(blocks);
     double fetchedBytes = 1.0 * (tileM * lhsBytes + tileN * rhsBytes) * problem.k;
     double l2 = resident * fetchedBytes / l2BytesPerCycle;
     // One warp alone issues every second cycle at best.

@@ -53,8 +53,7 @@ Schedule estimateSweep(Schedule schedule, plan::StageOp stage, const Target &tar
   double perThread = schedule.work / (schedule.tiles * schedule.threads);
   double latency = waves * Target::kLoadCycles * (1 + std::ceil(perThread / kLoadsInFlight));
   double issue = scalarOps / (busy * Target::kSchedulers * Target::kWarpThreads);
-  double memory = bytes / std::min(busy * Target::kL2BytesPerCycle,
-                                   target.l2BytesPerSecond / target.cyclesPerSecond);
+  double memory = bytes / (busy * target.getL2BytesPerCycle(busy));
   schedule.seconds = (latency + std::max(issue, memory)) / target.cyclesPerSecond;
   return schedule;
 }

@@ -178,8 +178,7 @@ SmallVector<WindowTiling, 0> rankWindowTilings(plan::StageOp stage, const Target
           std::ceil(perMultiprocessor * threads / resident) * Target::kLoadCycles * (1 + trips) / 2;
       // One warp alone issues every second cycle at best.
       double issue = std::max(std::ceil(warps / Target::kSchedulers), 2.0) * all.instructions;
-      double memory = bytes / std::min(busy * Target::kL2BytesPerCycle,
-                                       target.l2BytesPerSecond / target.cyclesPerSecond);
+      double memory = bytes / (busy * target.getL2BytesPerCycle(busy));
       double cache = warps * all.cacheCycles, busiest = std::max({issue, cache, memory});
       double cycles = Target::kBlockStartCycles + latency + busiest +
                       kImperfectOverlap * (issue + cache + memory - busiest);
