@@ -19,7 +19,6 @@ from limits import (
     MAX_ERROR,
     MB,
     MIN_LARGE_STAGE_BLOCKS,
-    MIN_TENSOR_CORE_SHARE,
     MODELS,
     PRETRAINED,
     Budget,
@@ -33,6 +32,7 @@ JOB_COLUMNS = {"model": 21, "target": 16, "type": 5, "fusion": 10}
 COUNT_COLUMNS = {"kernels": 10, "steps": 11, "error": 9}
 CHECK_COLUMNS = COUNT_COLUMNS | {
     **{"arithmetic": 12, "spread": 16, "weights MB": 13, "tensor": 8, "spills": 8, "conflicts": 11},
+    **{"HGMMA": 7, "UTMALDG": 9},
     **{"emulator s": 12, "compile s": 11, "compile MB": 13},
 }
 ABLATION_COLUMNS = COUNT_COLUMNS | {"read MB": 12, "written MB": 12, "GFLOP": 9}
@@ -112,12 +112,17 @@ def check_kernels(job: Job, result: Result) -> tuple[Cells, Limits]:
         "written MB": f"{result.most('global_write_bytes') / MB:.3f}",
         "GFLOP": f"{result.runs[0].flops / 1e9:.3f}",
     }
-    if not MODELS[job.folder.name].is_tuned or (job.precision, job.fusion) != ("f16", "auto"):
+    if not job.is_held_to_tuning:
         return cells, {}
+    model, is_hopper = MODELS[job.folder.name], job.target == "sm_90"
+    cells |= {opcode: str(result.opcodes[opcode]) for opcode in ("HGMMA", "UTMALDG")}
     return cells, {
-        f"under {MIN_TENSOR_CORE_SHARE:.0%} of the arithmetic is on tensor cores": (
-            result.tensor_core_share >= MIN_TENSOR_CORE_SHARE
+        f"under {model.tensor_core_share:.0%} of the arithmetic is on tensor cores": (
+            result.tensor_core_share >= model.tensor_core_share
         ),
+        "the machine code has no HGMMA": not is_hopper or result.opcodes["HGMMA"] > 0,
+        "the machine code has no UTMALDG": not is_hopper or result.opcodes["UTMALDG"] > 0,
+        f"the compiler warns: {result.warnings}": not result.warnings,
         "a kernel spills": result.spill_bytes == 0,
         f"bank conflicts add {MAX_CONFLICT_SHARE:.0%} or more to the shared accesses": (
             result.conflict_share < MAX_CONFLICT_SHARE

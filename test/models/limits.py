@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 MB = 10**6
 MAX_ERROR = {"f16": 1e-2, "f32": 1e-4}
-MIN_TENSOR_CORE_SHARE = 0.96
-MAX_CONFLICT_SHARE = 0.05
+MAX_CONFLICT_SHARE = 0.02
 MAX_ARITHMETIC_GROWTH = 1.25
 # Within a budget, a stage of more operations than this takes at least so many blocks.
 LARGE_STAGE_OPERATIONS = 50 * 10**6
@@ -30,12 +29,20 @@ class Model:
     compile_s: int = 60
     emulator_s: int | None = None
     budget: Budget | None = None
-    # Whether its f16 kernels are held to the limits on tensor cores, spills and bank conflicts.
+    # Whether its f16 kernels are held to the limits on spills, conflicts and instructions.
     is_tuned: bool = False
+    tensor_core_share: float = 0
 
 
 def pretrained(compile_s: int) -> Model:
-    return Model(("f16", "f32"), ("sm_80", "sm_90"), compile_s, emulator_s=10, is_tuned=True)
+    return Model(
+        ("f16", "f32"),
+        ("sm_80", "sm_90"),
+        compile_s,
+        emulator_s=10,
+        is_tuned=True,
+        tensor_core_share=0.96,
+    )
 
 
 PRETRAINED = {
@@ -44,12 +51,12 @@ PRETRAINED = {
     "resnet18-legacy": pretrained(compile_s=12),
 }
 SEEDED = {
-    "bert": Model(budget=Budget(4, 62), compile_s=15, emulator_s=90),
+    "bert": Model(budget=Budget(4, 62), compile_s=15, emulator_s=90, is_tuned=True),
     "resnext101": Model(budget=Budget(16, 80)),
     "lstm": Model(budget=Budget(1, 112, weight_read_bytes=22 * MB), precisions=("f32",)),
     "efficientnet": Model(budget=Budget(16, 70)),
-    "swin": Model(budget=Budget(16, 135)),
+    "swin": Model(budget=Budget(16, 135), is_tuned=True),
     "mmoe": Model(budget=Budget(1, 1), precisions=("f32",)),
-    "resnet50": Model(),
+    "resnet50": Model(is_tuned=True),
 }
 MODELS = PRETRAINED | SEEDED | {f"{name}-legacy": model for name, model in SEEDED.items()}

@@ -2,11 +2,15 @@
 
 import json
 import os
+import re
+import subprocess
 import tempfile
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from limits import MODELS
 from onnx_layout import read_tensors, relative_error, shape_options
 
 # The emulator's cards are an H100, an A100, an A10 and an L4.
@@ -26,6 +30,7 @@ class CommandError(Exception):
 class Usage:
     wall_s: float
     peak_bytes: int
+    log: str
 
 
 def weft(*arguments: str | Path, scratch: Path) -> Usage:
@@ -36,13 +41,25 @@ def weft(*arguments: str | Path, scratch: Path) -> Usage:
         redirect = [(os.POSIX_SPAWN_DUP2, log.fileno(), stream) for stream in (1, 2)]
         start = time.monotonic()
         process = os.posix_spawnp("weft", command, environment, file_actions=redirect)
-        _, status, usage = os.wait4(process, 0)
+        _, status, resources = os.wait4(process, 0)
         wall_s = time.monotonic() - start
-        if status != 0:
-            log.seek(0)
-            code = os.waitstatus_to_exitcode(status)
-            raise CommandError(f"`{' '.join(command)}` exited with {code}:\n{log.read()}")
-    return Usage(wall_s, usage.ru_maxrss * 1024)
+        log.seek(0)
+        usage = Usage(wall_s, resources.ru_maxrss * 1024, log.read())
+    if status != 0:
+        code = os.waitstatus_to_exitcode(status)
+        raise CommandError(f"`{' '.join(command)}` exited with {code}:\n{usage.log}")
+    return usage
+
+
+def count_opcodes(scratch: Path) -> Counter[str]:
+    """Disassembles the kernels in the cache, each of which is a digest and a line of JSON."""
+    opcodes: Counter[str] = Counter()
+    cubin = scratch / "kernel.cubin"
+    for entry in (scratch / "cache" / "kernels").iterdir():
+        cubin.write_bytes(bytes.fromhex(json.loads(entry.read_text().split("\n")[1])["cubin"]))
+        listing = subprocess.check_output(["nvdisasm", "--print-code", cubin], text=True)
+        opcodes.update(re.findall(r"\*/\s+(?:@\S+ )?([A-Z]\w+)", listing))
+    return opcodes
 
 
 @dataclass(frozen=True)
@@ -51,6 +68,13 @@ class Job:
     target: str
     precision: str
     fusion: str
+
+    @property
+    def is_held_to_tuning(self) -> bool:
+        return MODELS[self.folder.name].is_tuned and (self.precision, self.fusion) == (
+            "f16",
+            "auto",
+        )
 
     def __str__(self) -> str:
         return f"{self.folder.name} {self.target} {self.precision} {self.fusion}"
@@ -90,6 +114,11 @@ class Result:
     spill_bytes: int
     stages: list[Stage]
     runs: list[Run]
+    opcodes: Counter[str]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [line for line in self.compiler.log.splitlines() if line.startswith("warning")]
 
     @property
     def error(self) -> float:
@@ -136,4 +165,5 @@ def measure(job: Job, seeds: int) -> Result:
         ]
         counts = json.loads(report.read_text())
         stages = [Stage(**stage) for stage in counts["stages"]]
-        return Result(compiler, counts["spill_bytes"], stages, runs)
+        opcodes = count_opcodes(scratch) if job.is_held_to_tuning else Counter()
+        return Result(compiler, counts["spill_bytes"], stages, runs, opcodes)
