@@ -49,7 +49,8 @@ void addStagingPasses(OpPassManager &pm, const CompileOptions &options) {
 
 void addSchedulingPasses(OpPassManager &pm, const CompileOptions &options, const Target &target) {
   OpPassManager &program = pm.nest<plan::ProgramOp>();
-  program.addPass(createFormKernels({.target = target.name.str(), .fusion = options.fusion}));
+  program.addPass(
+      createFormKernels({.target = target.name.str(), .fusion = options.fusion}, options.advisor));
   if (options.fusion >= Fusion::Reuse)
     program.addPass(createHoldOnChip({.target = target.name.str()}));
   // Those add and remove buffers, so plan memory afterwards.

@@ -6,6 +6,7 @@
 // kernel, across a grid barrier.
 
 #include "Chains.h"
+#include "Questions.h"
 #include "weft/Planning/Passes.h"
 
 using namespace mlir;
@@ -164,8 +165,9 @@ private:
 
 class KernelBuilder {
 public:
-  KernelBuilder(plan::ProgramOp program, const Grid &grid)
-      : builder(OpBuilder::atBlockEnd(program.getBody())), grid(grid) {}
+  KernelBuilder(plan::ProgramOp program, const Grid &grid, Advisor advisor)
+      : builder(OpBuilder::atBlockEnd(program.getBody())), grid(grid), advisor(std::move(advisor)) {
+  }
 
   void build(const KernelPlan &plan) {
     if (plan.alone)
@@ -177,7 +179,10 @@ public:
   }
 
 private:
-  void buildAlone(const Link &link) {
+  void buildAlone(Link link) {
+    // Advice comes after partitioning, which would otherwise weigh times against estimates.
+    if (advisor)
+      link.schedule = askForSchedule(advisor, link.stage, grid.target, kernels);
     const Schedule &schedule = link.schedule;
     StringRef kind = schedule.attribute.getAbstractAttribute().getName().split('.').second;
     plan::KernelOp kernel = start(kind, link.stage->getLoc(),
@@ -285,8 +290,23 @@ private:
 
   OpBuilder builder;
   Grid grid;
+  Advisor advisor;
   int64_t kernels = 0;
 };
+
+/// A team is a block, or a cluster if that is better for the model as a whole.
+Partition choosePartition(plan::ProgramOp program, const Target &target, Fusion fusion) {
+  Partition best = Partitioner({target}, fusion).run(program);
+  if (fusion >= Fusion::Reuse && target.clusterBlocks > 1) {
+    Partition clustered = Partitioner({target, target.clusterBlocks}, fusion).run(program);
+    auto getCost = [&](const Partition &partition) {
+      return std::pair(fusion == Fusion::Reuse ? partition.steps : 0, partition.seconds);
+    };
+    if (getCost(clustered) < getCost(best))
+      return clustered;
+  }
+  return best;
+}
 
 struct FormKernelsPass : impl::FormKernelsBase<FormKernelsPass> {
   using Base::Base;
@@ -295,21 +315,26 @@ struct FormKernelsPass : impl::FormKernelsBase<FormKernelsPass> {
     const Target *card = findTargetFor(getOperation(), target);
     if (!card)
       return signalPassFailure();
-    // A team is a block, or a cluster if that is better for the model as a whole.
-    Partition best = Partitioner({*card}, fusion).run(getOperation());
-    if (fusion >= Fusion::Reuse && card->clusterBlocks > 1) {
-      Partition clustered = Partitioner({*card, card->clusterBlocks}, fusion).run(getOperation());
-      auto getCost = [&](const Partition &partition) {
-        return std::pair(fusion == Fusion::Reuse ? partition.steps : 0, partition.seconds);
-      };
-      if (getCost(clustered) < getCost(best))
-        best = std::move(clustered);
-    }
-    KernelBuilder builder(getOperation(), {*card, best.cluster});
-    for (const KernelPlan &kernel : best.kernels)
+    JoinPolicy policy =
+        advisor ? askForJoins(advisor, getOperation(), *card, fusion) : JoinPolicy();
+    Target priced = *card;
+    priced.launchSeconds *= policy.launchFactor;
+    Partition partition = choosePartition(getOperation(), priced, policy.level.value_or(fusion));
+    KernelBuilder builder(getOperation(), {*card, partition.cluster},
+                          policy.name == kUntuned ? nullptr : advisor);
+    for (const KernelPlan &kernel : partition.kernels)
       builder.build(kernel);
   }
+
+  Advisor advisor;
 };
 
 } // namespace
+
+std::unique_ptr<Pass> createFormKernels(FormKernelsOptions options, Advisor advisor) {
+  auto pass = std::make_unique<FormKernelsPass>(std::move(options));
+  pass->advisor = std::move(advisor);
+  return pass;
+}
+
 } // namespace weft

@@ -1,9 +1,11 @@
 // `weft bench`.
 
+#include "lib/Tools/Failure.h"
 #include "lib/Tools/Job.h"
 #include "lib/Tools/Output.h"
 #include "lib/Tools/Progress.h"
-#include "llvm/Support/FormatVariadic.h"
+#include "lib/Tools/Timing.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <chrono>
 
@@ -12,52 +14,96 @@ using namespace llvm;
 namespace weft::tools {
 namespace {
 
-constexpr int kGpuWarmUps = 20, kGpuRuns = 200, kEmulatedRuns = 3;
+constexpr int kEmulatedRuns = 3;
 
-/// Each run's milliseconds between two events on the device.
-std::vector<double> timeOnGpu(Job &job, int runs) {
-  Progress progress("timing");
-  for (int run = 0; run < kGpuWarmUps; ++run)
-    job.bundle->runTimed();
-  std::vector<double> times(runs);
-  for (double &time : times)
-    time = job.bundle->runTimed();
-  return times;
+double getMilliseconds(function_ref<void()> work) {
+  auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
 }
 
-/// Each run's milliseconds by the host's clock.
-std::vector<double> timeOnHost(Job &job, int runs) {
+struct Times {
+  std::vector<double> latencies;
+  /// What all the runs take when each follows the last at once.
+  double backToBack = 0;
+};
+
+Times measureGpu(LoadedBundle &bundle, int runs) {
+  Progress progress("timing");
+  return {timeOnGpu(bundle, runs), getMilliseconds([&] { bundle.runBackToBack(runs); })};
+}
+
+Times measureHost(Job &job, int runs) {
   Progress progress;
-  std::vector<double> times(runs);
-  for (auto [run, time] : enumerate(times)) {
+  Times times;
+  for (int run = 0; run < runs; ++run) {
     progress.show("timing", run, runs);
-    auto start = std::chrono::steady_clock::now();
-    if (job.bundle)
-      job.bundle->runTimed();
-    else
-      job.runReference();
-    time =
-        std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+    times.backToBack += times.latencies.emplace_back(getMilliseconds([&] {
+      if (job.bundle)
+        job.bundle->runBackToBack(1);
+      else
+        job.runReference();
+    }));
   }
   return times;
 }
 
-/// The smallest of the `sorted` times that `percent` of them do not exceed.
-double getPercentile(ArrayRef<double> sorted, size_t percent) {
-  return sorted[divideCeil(sorted.size() * percent, 100) - 1];
+/// How many times longer the kernel takes than the card's datasheet allows.
+std::optional<double> getDistance(const KernelProfile &kernel) {
+  if (kernel.milliseconds == 0 || kernel.rooflineMilliseconds == 0)
+    return std::nullopt;
+  return kernel.milliseconds / kernel.rooflineMilliseconds;
+}
+
+json::Object describeKernel(const KernelProfile &kernel, bool emulated) {
+  return json::Object{{"name", quoteJson(kernel.name)},
+                      {"nodes", toArray(kernel.nodes, quoteJson)},
+                      {"launches", kernel.launches},
+                      {"ms", emulated ? json::Value(nullptr) : kernel.milliseconds},
+                      {"roofline_ms", kernel.rooflineMilliseconds},
+                      {"times_roofline", getDistance(kernel)},
+                      {"operations", kernel.operations},
+                      {"bytes", kernel.bytes}};
+}
+
+void printProfile(ArrayRef<KernelProfile> kernels, bool emulated) {
+  constexpr size_t kMostNodes = 4;
+  constexpr const char *kRow = "{0,-18} {1,9} {2,12} {3,9} {4,10} {5,11}  {6}\n";
+  outs() << '\n'
+         << formatv(kRow, "kernel", "us", "roofline us", "distance", "MFLOP", "bytes", "nodes");
+  for (const KernelProfile &kernel : kernels) {
+    std::string nodes = join(to_vector_of<StringRef>(kernel.nodes.take_front(kMostNodes)), ", ");
+    if (kernel.nodes.size() > kMostNodes)
+      nodes += formatv(" and {0} more", kernel.nodes.size() - kMostNodes);
+    std::optional<double> distance = getDistance(kernel);
+    outs() << formatv(
+        kRow, kernel.name + (kernel.launches > 1 ? " x" + std::to_string(kernel.launches) : ""),
+        emulated ? "-" : formatv("{0:F2}", 1e3 * kernel.milliseconds).str(),
+        formatv("{0:F2}", 1e3 * kernel.rooflineMilliseconds),
+        distance ? formatv("{0:F1}x", *distance).str() : "-",
+        formatv("{0:F1}", kernel.operations / 1e6), formatBytes(kernel.bytes), nodes);
+  }
+  if (!emulated)
+    outs() << "Each kernel is timed alone, so the times do not add up to a run's.\n";
 }
 
 } // namespace
 
 void BenchCommand::execute() const {
+  if (profile && flags.device == "reference")
+    fail("the reference interpreter has no kernels to profile; choose cuda or emulator");
   Job job(flags, Job::WithoutFiles::DrawInputs);
   if (job.bundle)
     job.bundle->bindOnDevice(job.inputs, job.context);
   bool emulated = job.device.kind != Device::Kind::Cuda;
-  std::vector<double> times = emulated ? timeOnHost(job, runs.value_or(kEmulatedRuns))
-                                       : timeOnGpu(job, runs.value_or(kGpuRuns));
-  sort(times);
-  double median = getPercentile(times, 50), p99 = getPercentile(times, 99);
+  auto [latencies, backToBack] = emulated ? measureHost(job, runs.value_or(kEmulatedRuns))
+                                          : measureGpu(*job.bundle, runs.value_or(kGpuRuns));
+  double median = getPercentile(latencies, 50), p99 = getPercentile(latencies, 99);
+  double runsPerSecond = 1e3 * latencies.size() / backToBack;
+  std::vector<KernelProfile> kernels;
+  if (profile)
+    kernels = profileKernels(*job.bundle);
   if (emulated)
     errs() << "note: this is the " << (job.bundle ? "emulator" : "interpreter")
            << "'s wall time on the CPU, and says nothing of a GPU's speed\n";
@@ -65,18 +111,25 @@ void BenchCommand::execute() const {
   if (json) {
     json::Object object{{"median_ms", median},
                         {"p99_ms", p99},
-                        {"runs", times.size()},
+                        {"runs_per_second", runsPerSecond},
+                        {"runs", latencies.size()},
                         {"emulated", emulated},
                         {"device", job.bundle ? job.bundle->describe().device->name : "reference"}};
     if (job.bundle)
       object["card"] = quoteJson(job.bundle->describe().device->card);
+    if (profile)
+      object["kernels"] = toArray(
+          kernels, [&](const KernelProfile &kernel) { return describeKernel(kernel, emulated); });
     outs() << formatJson(std::move(object));
     return;
   }
   for (const Tensor &input : job.inputs)
     outs() << input.name << ": " << formatType(input) << '\n';
   outs() << formatv("median {0:F4} ms, p99 {1:F4} ms over {2}{3}\n", median, p99,
-                    formatCount(times.size(), "run"), emulated ? " (emulated)" : "");
+                    formatCount(latencies.size(), "run"), emulated ? " (emulated)" : "")
+         << formatv("{0:F1} runs a second, back to back\n", runsPerSecond);
+  if (profile)
+    printProfile(kernels, emulated);
 }
 
 } // namespace weft::tools

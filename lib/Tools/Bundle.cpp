@@ -97,4 +97,21 @@ double LoadedBundle::runTimed() {
   return milliseconds;
 }
 
+void LoadedBundle::runBackToBack(int runs) {
+  for (int run = 0; run < runs; ++run)
+    checkStatus(weft_enqueue(context.get(), nullptr));
+  checkStatus(weft_wait(context.get()));
+}
+
+std::vector<std::pair<const weft_launch_info *, double>> LoadedBundle::profile() {
+  const weft_variant_info *variant = nullptr;
+  checkStatus(weft_context_variant(context.get(), &variant));
+  std::vector<double> times(variant->launch_count);
+  checkStatus(weft_context_profile(context.get(), nullptr, times.data(), times.size()));
+  std::vector<std::pair<const weft_launch_info *, double>> launches;
+  for (auto [index, time] : enumerate(times))
+    launches.emplace_back(variant->launches[index], time);
+  return launches;
+}
+
 } // namespace weft::tools

@@ -26,10 +26,14 @@ public:
   /// `inputs` choose the variant.
   std::vector<Tensor> run(llvm::ArrayRef<Tensor> inputs, mlir::MLIRContext &mlirContext);
 
-  /// Binds every port to device memory, for `runTimed`.
+  /// Binds every port to device memory, for the functions below.
   void bindOnDevice(llvm::ArrayRef<Tensor> inputs, mlir::MLIRContext &mlirContext);
   /// The milliseconds between the device's events around one run.
   double runTimed();
+  /// Enqueues so many runs, and waits only for the last.
+  void runBackToBack(int runs);
+  /// The launches of the variant that is bound, and the milliseconds that each takes alone.
+  std::vector<std::pair<const weft_launch_info *, double>> profile();
 
 private:
   /// Binds the inputs, then new outputs of the shapes that follow, at the addresses from `place`.

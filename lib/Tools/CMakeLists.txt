@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED CONFIG)
 find_package(indicators REQUIRED CONFIG)
 find_package(ONNX REQUIRED CONFIG)
 
-weft_library(WeftTools WeftDriver WeftReference weft_runtime_static)
+weft_library(WeftTools WeftDriver WeftReference WeftTuning weft_runtime_static)
 target_link_libraries(WeftTools PRIVATE
   CLI11::CLI11 indicators::indicators ONNX::onnx_proto protobuf::libprotobuf ${CMAKE_DL_LIBS})
 target_include_directories(WeftTools PRIVATE ${PROJECT_SOURCE_DIR}/runtime/emulator/include)

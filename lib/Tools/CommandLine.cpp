@@ -4,6 +4,7 @@
 
 #include "lib/Tools/Commands.h"
 #include "lib/Tools/Failure.h"
+#include "weft/Planning/Fusion.h"
 #include "weft/Planning/Target.h"
 #include "weft/weft.h"
 #include "llvm/ADT/StringExtras.h"
@@ -37,7 +38,9 @@ void addCompileFlags(CLI::App &app, CompileFlags &flags) {
   addList("--outputs", flags.outputs, "NAME,...", "Cut the graph at these tensors")->delimiter(',');
   addList("--constant", flags.constants, "NAME=FILE", "Fix an input's value, from .npy or .pb");
   group.add_option("--fusion", flags.fusion, "How much work shares a kernel [auto]")
-      ->check(CLI::IsMember({"none", "horizontal", "vertical", "merge", "reuse", "auto"}));
+      ->check(CLI::IsMember(
+          std::vector<std::string>(std::begin(kFusionNames), std::end(kFusionNames))));
+  addList("--tuning", flags.records, "FILE.json", "Follow a record from `weft tune`");
 }
 
 std::string checkDeviceName(const std::string &name) {
@@ -111,7 +114,27 @@ void addBench(CLI::App &weft) {
   addJobFlags(app, command.flags);
   app.add_option("--runs", command.runs, "How many runs to time [200 on a GPU, else 3]")
       ->check(CLI::Range(1, 1'000'000));
+  app.add_flag("--profile", command.profile, "Also time each kernel, beside its roofline");
   app.add_flag("--json", command.json, "Print JSON");
+}
+
+void addTune(CLI::App &weft) {
+  auto [app, command] = addCommand<TuneCommand>(
+      weft, "tune", "Time schedules and joins on the card, and record them for --tuning");
+  addJobFlags(app, command.flags);
+  CLI::Option *model = app.get_option("MODEL")->required(false);
+  model->description("A .onnx or .onnxtxt file");
+  app.add_option("-o,--output", command.output,
+                 "The record to add to [the model's name.tuning.json]")
+      ->type_name("FILE.json");
+  app.add_option("--seconds", command.seconds, "Stop after this long [300]")
+      ->check(CLI::Range(1, 1'000'000));
+  app.add_option("--candidates", command.candidates, "Schedules to try for each stage [9]")
+      ->check(CLI::Range(1, 10'000));
+  app.add_option("--merge", command.merged, "Tune nothing, and add these records to the output")
+      ->type_name("FILE.json")
+      ->excludes(model)
+      ->needs("--output");
 }
 
 void addInspect(CLI::App &weft) {
@@ -132,7 +155,7 @@ int runCommandLine(int argc, const char *const *argv) {
   CLI::App weft("Compiles ONNX models to fused GPU kernels, and runs them.", "weft");
   weft.set_version_flag("--version", std::string("weft ") + weft_version());
   weft.require_subcommand(0, 1);
-  for (auto add : {addCompile, addRun, addVerify, addBench, addInspect})
+  for (auto add : {addCompile, addRun, addVerify, addBench, addTune, addInspect})
     add(weft);
 
   auto misused = [&](const std::string &message) {

@@ -9,13 +9,13 @@
 namespace weft::tools {
 
 struct CompileFlags {
-  std::vector<std::string> targets, shapes, dims, variants, outputs, constants;
+  std::vector<std::string> targets, shapes, dims, variants, outputs, constants, records;
   std::string precision, fusion;
 
   bool operator==(const CompileFlags &) const = default;
 };
 
-/// What `run`, `verify` and `bench` share.
+/// What `run`, `verify`, `bench` and `tune` share.
 struct JobFlags {
   std::string model, data, device;
   std::vector<std::string> inputs;
@@ -49,7 +49,16 @@ struct VerifyCommand {
 struct BenchCommand {
   JobFlags flags;
   std::optional<int> runs;
-  bool json = false;
+  bool json = false, profile = false;
+
+  void execute() const;
+};
+
+struct TuneCommand {
+  JobFlags flags;
+  std::vector<std::string> merged;
+  std::string output;
+  int seconds = 300, candidates = 9;
 
   void execute() const;
 };

@@ -115,4 +115,14 @@ Comparison compare(const Tensor &actual, const Tensor &expected, Tolerance toler
                                    : compareIntegers(actual, expected);
 }
 
+double getDefaultTolerance(const Signature &signature, Precision precision) {
+  auto hasPortOf = [&](OnnxType type) {
+    return llvm::any_of(llvm::concat<const Port>(signature.inputs, signature.outputs),
+                        [&](const Port &port) { return port.type == type; });
+  };
+  if (precision == Precision::BF16 || hasPortOf(OnnxType::BFloat16))
+    return 5e-2;
+  return precision != Precision::F32 || hasPortOf(OnnxType::Float16) ? 1e-2 : 1e-4;
+}
+
 } // namespace weft::tools

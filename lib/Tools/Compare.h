@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lib/Tools/Tensors.h"
+#include "weft/Transforms/Precision.h"
 
 namespace weft::tools {
 
@@ -8,6 +9,9 @@ namespace weft::tools {
 struct Tolerance {
   double relative, absolute;
 };
+
+/// The relative norm to allow for the narrowest type that a model is known to compute in.
+double getDefaultTolerance(const Signature &signature, Precision precision);
 
 struct Comparison {
   bool matches;

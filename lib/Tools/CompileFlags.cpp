@@ -2,10 +2,10 @@
 
 #include "lib/Tools/Failure.h"
 #include "lib/Tools/Progress.h"
+#include "lib/Tools/Records.h"
 #include "lib/Tools/Tensors.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSwitch.h"
 
 using namespace llvm;
 
@@ -95,12 +95,17 @@ std::vector<ImportOptions> parseVariants(const CompileFlags &flags, const Import
   return distinct;
 }
 
+Fusion parseFusion(StringRef name) {
+  return name.empty() ? Fusion::Auto : static_cast<Fusion>(find(kFusionNames, name) - kFusionNames);
+}
+
 } // namespace
 
 std::vector<std::string> getFilesRead(const OnnxModel &model, const CompileFlags &flags) {
   std::vector<std::string> files = model.getFiles();
   for (StringRef constant : flags.constants)
     files.push_back(constant.split('=').second.str());
+  append_range(files, flags.records);
   return files;
 }
 
@@ -121,13 +126,8 @@ CompileOptions parseCompileFlags(const CompileFlags &flags, mlir::MLIRContext &c
   return {.targets = targets.takeVector(),
           .variants = parseVariants(flags, common),
           .precision = parsePrecision(flags.precision),
-          .fusion = StringSwitch<Fusion>(flags.fusion)
-                        .Case("none", Fusion::None)
-                        .Case("horizontal", Fusion::Horizontal)
-                        .Case("vertical", Fusion::Vertical)
-                        .Case("merge", Fusion::Merge)
-                        .Case("reuse", Fusion::Reuse)
-                        .Default(Fusion::Auto)};
+          .fusion = parseFusion(flags.fusion),
+          .advisor = flags.records.empty() ? Advisor() : RecordAdvisor(readRecords(flags.records))};
 }
 
 CompileReport compileWithProgress(const OnnxModel &model, mlir::MLIRContext &context,
@@ -136,6 +136,8 @@ CompileReport compileWithProgress(const OnnxModel &model, mlir::MLIRContext &con
   options.onProgress = std::bind_front(&Progress::show, &*progress);
   CompileReport report = take(compile(model, context, options, path));
   progress.reset();
+  if (const auto *advisor = options.advisor.target<RecordAdvisor>())
+    errs() << advisor->summarize() << '\n';
   for (const std::string &warning : report.warnings)
     errs() << "warning: " << warning << '\n';
   return report;

@@ -8,7 +8,7 @@ namespace weft::tools {
 /// What `flags` ask for. Without `--target`, the list of targets is left empty.
 CompileOptions parseCompileFlags(const CompileFlags &flags, mlir::MLIRContext &context);
 
-/// The files that compiling `model` reads: its own, and those of `--constant`.
+/// The files that compiling `model` reads: its own, and those of `--constant` and `--tuning`.
 std::vector<std::string> getFilesRead(const OnnxModel &model, const CompileFlags &flags);
 
 Precision parsePrecision(llvm::StringRef name);

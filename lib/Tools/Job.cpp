@@ -173,6 +173,21 @@ std::vector<Tensor> Job::run() {
   return bundle->run(inputs, context);
 }
 
+std::optional<std::vector<Tensor>> Job::readExpected(const JobFlags &flags) {
+  if (flags.data.empty())
+    return std::nullopt;
+  std::vector<Tensor> files = readDataFolder(flags.data, "output", context);
+  std::vector<std::string> names = getNames(signature.outputs);
+  // By position, the files are the whole model's outputs, and not those of a cut.
+  bool allNamed = llvm::all_of(names, [&](StringRef name) { return findTensor(files, name); });
+  if (files.empty() || (!flags.compile.outputs.empty() && !allNamed))
+    return std::nullopt;
+  if (std::optional<std::vector<Tensor>> matched = matchTensors(files, names))
+    return matched;
+  fail("{0} holds {1}, counting from output_0.pb, and the model gives {2}: {3}", flags.data,
+       formatCount(files.size(), "output file"), names.size(), formatNames(names));
+}
+
 const ImportedModel &Job::getReference() {
   if (!reference)
     reference = take(lowerForReference(*onnx, context, options.variants.front()));

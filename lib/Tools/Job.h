@@ -8,7 +8,7 @@
 
 namespace weft::tools {
 
-/// A model that is ready on a device, and its inputs: where `run`, `verify` and `bench` start.
+/// A model that is ready on a device, and its inputs: where the commands that run it start.
 class Job {
 public:
   /// What to do when the flags name no input files.
@@ -18,6 +18,8 @@ public:
   Job(const JobFlags &flags, WithoutFiles withoutFiles);
 
   std::vector<Tensor> run();
+  /// The outputs in `--data`, or nothing if it has none for this job.
+  std::optional<std::vector<Tensor>> readExpected(const JobFlags &flags);
 
   /// Compiles the ONNX model and loads it on the device.
   LoadedBundle compile(const CompileOptions &options);

@@ -10,6 +10,11 @@ constexpr const char *kEraseLine = "\r\033[K";
 
 Progress::~Progress() {
   if (frames > 0)
+    erase();
+}
+
+void Progress::erase() {
+  if (llvm::sys::Process::StandardErrIsDisplayed())
     std::cerr << kEraseLine;
 }
 

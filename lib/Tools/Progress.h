@@ -16,6 +16,8 @@ public:
 
   /// May be called from any thread.
   void show(llvm::StringRef activity, size_t done, size_t total);
+  /// For a process that ends with a line still showing.
+  static void erase();
 
 private:
   std::mutex mutex;

@@ -12,33 +12,6 @@ using namespace llvm;
 namespace weft::tools {
 namespace {
 
-/// The relative norm to allow for the narrowest type that the job is known to compute in.
-double getDefaultTolerance(const Job &job, Precision precision) {
-  auto hasPortOf = [&](OnnxType type) {
-    return any_of(concat<const Port>(job.signature.inputs, job.signature.outputs),
-                  [&](const Port &port) { return port.type == type; });
-  };
-  if (precision == Precision::BF16 || hasPortOf(OnnxType::BFloat16))
-    return 5e-2;
-  return precision != Precision::F32 || hasPortOf(OnnxType::Float16) ? 1e-2 : 1e-4;
-}
-
-/// The outputs in the folder, or nothing if it has none for this job.
-std::optional<std::vector<Tensor>> readExpected(const JobFlags &flags, Job &job) {
-  if (flags.data.empty())
-    return std::nullopt;
-  std::vector<Tensor> files = readDataFolder(flags.data, "output", job.context);
-  std::vector<std::string> names = getNames(job.signature.outputs);
-  // By position, the files are the whole model's outputs, and not those of a cut.
-  bool allNamed = all_of(names, [&](StringRef name) { return findTensor(files, name); });
-  if (files.empty() || (!flags.compile.outputs.empty() && !allNamed))
-    return std::nullopt;
-  if (std::optional<std::vector<Tensor>> matched = matchTensors(files, names))
-    return matched;
-  fail("{0} holds {1}, counting from output_0.pb, and the model gives {2}: {3}", flags.data,
-       formatCount(files.size(), "output file"), names.size(), formatNames(names));
-}
-
 ImportedModel lowerToPlan(Job &job, const CompileOptions &options) {
   return take(lowerTo(Level::Plan, *job.onnx, job.context, options));
 }
@@ -87,7 +60,7 @@ std::string explainMismatch(Job &job, ArrayRef<Tensor> expected, Tolerance toler
 
 void VerifyCommand::execute() const {
   Job job(flags, Job::WithoutFiles::DrawInputs);
-  std::optional<std::vector<Tensor>> files = readExpected(flags, job);
+  std::optional<std::vector<Tensor>> files = job.readExpected(flags);
   if (!files && !job.onnx)
     fail("there is nothing to compare a bundle with; give --data DIR with output_0.pb, or verify "
          "the ONNX model against the reference interpreter");
@@ -98,7 +71,7 @@ void VerifyCommand::execute() const {
       interpretsPlan ? job.interpret(lowerToPlan(job, job.options)) : job.run();
   std::vector<Tensor> expected = files ? *files : job.runReference();
   Precision precision = job.bundle || interpretsPlan ? job.options.precision : Precision::F32;
-  Tolerance tolerance{rtol.value_or(getDefaultTolerance(job, precision)), atol};
+  Tolerance tolerance{rtol.value_or(getDefaultTolerance(job.signature, precision)), atol};
 
   outs() << "comparing " << (interpretsPlan ? "the compiled plan " : "") << "with "
          << (files ? "the outputs in " + flags.data : "the reference interpreter");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/Import/Import.h"
+#include "weft/Planning/Advice.h"
 #include "weft/Planning/Fusion.h"
 #include "weft/Planning/Target.h"
 #include "weft/Transforms/Precision.h"
@@ -17,6 +18,8 @@ struct CompileOptions {
   std::vector<ImportOptions> variants = {{}};
   Precision precision = Precision::TF32;
   Fusion fusion = Fusion::Auto;
+  /// Without one, the cost model decides alone.
+  Advisor advisor;
 
   /// Makes everything that a stage stores an output too, after the model's own and in program
   /// order, without changing any stage or schedule. See `Signature::outputs` for their names: each

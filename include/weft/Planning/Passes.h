@@ -3,6 +3,7 @@
 #include "dialects/Plan/Plan.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
+#include "weft/Planning/Advice.h"
 #include "weft/Planning/Fusion.h"
 
 namespace weft {
@@ -10,5 +11,7 @@ namespace weft {
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "weft/Planning/Passes.h.inc"
+
+std::unique_ptr<mlir::Pass> createFormKernels(FormKernelsOptions options, Advisor advisor);
 
 } // namespace weft

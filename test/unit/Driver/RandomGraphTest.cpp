@@ -54,6 +54,11 @@ struct Trial {
     options.precision = static_cast<Precision>(random() % 4);
     options.fusion = static_cast<Fusion>(random() % 6);
     options.targets = {&getTargets()[random() % getTargets().size()]};
+    // A tuning record may pick any option, not only the cost model's favourite.
+    if (seed % 3 == 0)
+      options.advisor = [random](const Question &question) mutable {
+        return random() % question.options.size();
+      };
 
     ImportedModel reference = unwrap(lowerForReference(model, context, {}));
     signature = reference.signature;
