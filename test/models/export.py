@@ -12,6 +12,7 @@ import seeded
 import timm
 import torch
 from huggingface_hub import hf_hub_download
+from limits import SEEDED
 from onnx_layout import write_tensors
 from PIL import Image
 from sklearn.datasets import load_sample_image
@@ -78,8 +79,8 @@ EXPORTERS: dict[str, Callable[[Path], Inputs]] = {
     "minilm": export_minilm,
     "resnet18": partial(export_resnet18, dynamo=True),
     "resnet18-legacy": partial(export_resnet18, dynamo=False),
-    **{name: partial(export_seeded, name, dynamo=True) for name in seeded.NETWORKS},
-    **{f"{name}-legacy": partial(export_seeded, name, dynamo=False) for name in seeded.NETWORKS},
+    **{name: partial(export_seeded, name, dynamo=True) for name in SEEDED},
+    **{f"{name}-legacy": partial(export_seeded, name, dynamo=False) for name in SEEDED},
 }
 
 

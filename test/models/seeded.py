@@ -1,7 +1,9 @@
-"""Full-size networks at batch 1 with seeded weights, built from their libraries' own classes.
+"""The tests' and the benchmark's networks, with seeded weights, from their libraries' own classes.
 
 A fresh network is a poor test: a compiler could drop its biases, its input fades away layer by
 layer, or it magnifies rounding errors. Each function here corrects that, and changes only values.
+
+A `small` network has each kind of layer that the full one has, but few and narrow ones.
 """
 
 from collections.abc import Callable
@@ -11,9 +13,8 @@ from functools import partial
 import torch
 from torch import nn
 from torchvision import models
-from torchvision.models.efficientnet import MBConv
+from torchvision.models.efficientnet import MBConv, MBConvConfig
 from torchvision.models.resnet import Bottleneck
-from transformers import BertConfig, BertModel
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,10 @@ def perturb_vectors(module: nn.Module) -> None:
             parameter.add_(0.1 * torch.randn_like(parameter))
 
 
-def random_images(count: int) -> torch.Tensor:
+def random_images(count: int, side: int) -> torch.Tensor:
     """Noise at several scales. Pooling would make all images of white noise look alike."""
-    layers = [torch.randn(count, 3, side, side) for side in (1, 7, 28, 224)]
-    return torch.stack([nn.functional.interpolate(x, size=224) for x in layers]).sum(0) / 2
+    layers = [torch.randn(count, 3, scale, scale) for scale in (1, 7, 28, side)]
+    return torch.stack([nn.functional.interpolate(x, size=side) for x in layers]).sum(0) / 2
 
 
 def damp_residual_branches(module: nn.Module) -> None:
@@ -45,26 +46,54 @@ def damp_residual_branches(module: nn.Module) -> None:
             block.block[-1][1].weight.mul_(0.2)
 
 
-def calibrate_batch_norm(module: nn.Module) -> None:
+def calibrate_batch_norm(module: nn.Module, side: int) -> None:
     """Takes the running statistics from one batch, so that the activations keep their size."""
     layers = [layer for layer in module.modules() if isinstance(layer, nn.BatchNorm2d)]
     for layer in layers:
         layer.train().momentum = 1.0
     if layers:
-        module(random_images(8))
+        module(random_images(8, side))
     module.eval()
 
 
-def classifier(architecture: str) -> Network:
-    module = models.get_model(architecture).eval()
-    perturb_vectors(module)
+def small_resnet(groups: int, width_per_group: int) -> nn.Module:
+    module = models.ResNet(Bottleneck, [1] * 4, groups=groups, width_per_group=width_per_group)
+    module.layer3 = module.layer4 = nn.Identity()
+    module.fc = nn.Linear(512, 10)
+    return module
+
+
+def small_efficientnet() -> nn.Module:
+    # Expansion, window, stride, channels in and out, and blocks.
+    stages = [MBConvConfig(1, 3, 1, 16, 16, 1), MBConvConfig(4, 5, 2, 16, 24, 1)]
+    return models.EfficientNet(stages, dropout=0.2, num_classes=10)
+
+
+def small_swin() -> nn.Module:
+    return models.SwinTransformer(
+        [4, 4], embed_dim=32, depths=[2, 0], num_heads=[1, 2], window_size=[7, 7], num_classes=10
+    )
+
+
+SMALL_CLASSIFIERS: dict[str, Callable[[], nn.Module]] = {
+    "resnet50": partial(small_resnet, groups=1, width_per_group=16),
+    "resnext101_64x4d": partial(small_resnet, groups=8, width_per_group=4),
+    "efficientnet_b0": small_efficientnet,
+    "swin_b": small_swin,
+}
+
+
+def classifier(architecture: str, batch: int, small: bool) -> Network:
+    module = SMALL_CLASSIFIERS[architecture]() if small else models.get_model(architecture)
+    side = 56 if small else 224
+    perturb_vectors(module.eval())
     damp_residual_branches(module)
-    calibrate_batch_norm(module)
-    return Network(module, {"image": random_images(1)}, ["logits"])
+    calibrate_batch_norm(module, side)
+    return Network(module, {"image": random_images(batch, side)}, ["logits"])
 
 
-def swin() -> Network:
-    network = classifier("swin_b")
+def swin(batch: int, small: bool) -> Network:
+    network = classifier("swin_b", batch, small)
     # As they are made, attention is nearly uniform and the positions' bias is lost in rounding.
     for name, parameter in network.module.named_parameters():
         if name.endswith("qkv.weight"):
@@ -85,33 +114,45 @@ class Encoder(nn.Module):
         return self.bert(input_ids=ids, attention_mask=mask, token_type_ids=types).last_hidden_state
 
 
-def bert() -> Network:
-    length, padding = 384, 37
-    config = BertConfig()
+def encoder(batch: int, small: bool, *, layers: int, head_width: int, length: int) -> Network:
+    # This import takes seconds, which the other networks need not pay.
+    from transformers import BertConfig, BertModel
+
+    layers, heads, words, length = (1, 2, 512, 32) if small else (layers, 12, 30522, length)
+    width = heads * head_width
+    config = BertConfig(
+        vocab_size=words,
+        hidden_size=width,
+        num_hidden_layers=layers,
+        num_attention_heads=heads,
+        intermediate_size=4 * width,
+    )
     module = Encoder(BertModel(config, add_pooling_layer=False))
     perturb_vectors(module)
     # As they are made, attention is nearly uniform. Larger weights elsewhere make all tokens alike.
     for name, parameter in module.named_parameters():
         if name.endswith(("query.weight", "key.weight")):
-            parameter.mul_(2.5)
-    positions = torch.arange(length).unsqueeze(0)
+            parameter.mul_(2.5 * (768 / width) ** 0.5)
+    # About a tenth of the first row is padding, and up to four tenths of the others.
+    padding = length * 37 // 384 * (1 + torch.arange(batch).unsqueeze(1) % 4)
+    positions = torch.arange(length)
     mask = (positions < length - padding).long()
     inputs = {
-        "input_ids": torch.randint(1, config.vocab_size, (1, length)) * mask,
+        "input_ids": torch.randint(1, words, (batch, length)) * mask,
         "attention_mask": mask,
         "token_type_ids": (positions >= length // 4) * mask,
     }
     return Network(module.eval(), inputs, ["last_hidden_state"])
 
 
-def lstm() -> Network:
-    steps, width = 100, 256
-    module = nn.LSTM(width, width, num_layers=10)
+def lstm(batch: int, small: bool) -> Network:
+    layers, steps, width = (2, 5, 32) if small else (10, 100, 256)
+    module = nn.LSTM(width, width, num_layers=layers)
     # As they are made, each layer passes on about a fifth of its input.
     for name, parameter in module.named_parameters():
         if name.startswith("weight_ih"):
             parameter.mul_(5)
-    inputs = {"sequence": torch.randn(steps, 1, width)}
+    inputs = {"sequence": torch.randn(steps, batch, width)}
     return Network(module.eval(), inputs, ["outputs", "hidden", "cell"])
 
 
@@ -128,24 +169,26 @@ class MixtureOfExperts(nn.Module):
         return tuple((gate(x).softmax(1).unsqueeze(2) * opinions).sum(1) for gate in self.gates)
 
 
-def mmoe() -> Network:
+def mmoe(batch: int, small: bool) -> Network:
+    """It is small as it is."""
     module = MixtureOfExperts(features=100, experts=8, width=16, tasks=2)
-    return Network(module.eval(), {"features": torch.randn(1, 100)}, ["task0", "task1"])
+    return Network(module.eval(), {"features": torch.randn(batch, 100)}, ["task0", "task1"])
 
 
-NETWORKS: dict[str, Callable[[], Network]] = {
-    "bert": bert,
+NETWORKS: dict[str, Callable[[int, bool], Network]] = {
+    "bert": partial(encoder, layers=12, head_width=64, length=384),
     "resnext101": partial(classifier, "resnext101_64x4d"),
     "lstm": lstm,
     "efficientnet": partial(classifier, "efficientnet_b0"),
     "swin": swin,
     "mmoe": mmoe,
     "resnet50": partial(classifier, "resnet50"),
+    "minilm": partial(encoder, layers=6, head_width=32, length=128),
 }
 
 
 @torch.no_grad()
-def build(name: str) -> Network:
+def build(name: str, batch: int = 1, *, small: bool = False) -> Network:
     """Gives the same weights and inputs in any process."""
     torch.manual_seed(0)
-    return NETWORKS[name]()
+    return NETWORKS[name](batch, small)
