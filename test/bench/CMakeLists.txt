@@ -1,6 +1,8 @@
+add_subdirectory(constants)
+
 add_custom_target(gpu-kit
   COMMAND ${CMAKE_COMMAND}
-    -D "PROGRAMS=$<TARGET_FILE:weft>;$<TARGET_FILE:weft-digits>"
+    -D "PROGRAMS=$<TARGET_FILE:weft>;$<TARGET_FILE:weft-digits>;$<TARGET_FILE:weft-constants>"
     -D EMULATOR=$<TARGET_FILE:weft_emulator>
     -D SOURCE=${PROJECT_SOURCE_DIR}
     -D ARCHIVE=${PROJECT_BINARY_DIR}/gpu-kit.tar.xz
