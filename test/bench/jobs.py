@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,15 @@ LOG_CHARACTERS = 6000
 
 
 class JobError(Exception):
-    """The job ran, and what it checks does not hold."""
+    """The job ran, and what it checks does not hold. `result` is whatever it did find."""
+
+    def __init__(self, log: str, result: Record | None = None) -> None:
+        super().__init__(log)
+        self.result = result or {}
 
 
 class OutOfTimeError(Exception):
-    pass
+    """Says which command was cut short, and what it had printed."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Shell:
         command = list(map(str, arguments))
         seconds = self.deadline - time.monotonic()
         if seconds <= 0:
-            raise OutOfTimeError(shlex.join(command))
+            raise OutOfTimeError(f"`{shlex.join(command)}`")
         # Unlike subprocess's own limit, `timeout` also ends the command's children.
         done = subprocess.run(
             ["timeout", f"--kill-after={KILL_AFTER_S}", str(seconds), *command],
@@ -52,9 +57,9 @@ class Shell:
         )
         if done.returncode == 0:
             return done.stdout
-        if time.monotonic() >= self.deadline:
-            raise OutOfTimeError(shlex.join(command))
         log = (done.stdout + done.stderr)[-LOG_CHARACTERS:]
+        if time.monotonic() >= self.deadline:
+            raise OutOfTimeError(f"`{shlex.join(command)}`:\n{log}")
         raise JobError(f"`{shlex.join(command)}` exited with {done.returncode}:\n{log}")
 
 
@@ -98,21 +103,26 @@ class Journal:
         return [name for name in names if self.outcomes.get(name, {}).get("passed") is False]
 
 
+def run_job(job: Job, shell: Shell) -> Record:
+    """Passing the job's own limit is a failure. Passing `shell`'s deadline is not."""
+    limit = time.monotonic() + JOB_LIMIT_S
+    try:
+        return job(Shell(shell.environment, min(limit, shell.deadline)))
+    except OutOfTimeError as error:
+        if limit > shell.deadline:
+            raise
+        raise JobError(f"the job's {JOB_LIMIT_S} s ran out in {error}") from None
+
+
 def run_jobs(jobs: Mapping[str, Job], journal: Journal, shell: Shell, workers: int) -> None:
     """A job that `shell`'s deadline cuts short stays out of the journal, for the next run."""
 
     def attempt(name: str) -> None:
-        limit = time.monotonic() + JOB_LIMIT_S
         try:
-            result = jobs[name](Shell(shell.environment, min(limit, shell.deadline)))
+            with suppress(OutOfTimeError):
+                journal.save(name, {"passed": True, "result": run_job(jobs[name], shell)})
         except JobError as error:
-            journal.save(name, {"passed": False, "log": str(error)})
-        except OutOfTimeError as error:
-            if limit <= shell.deadline:
-                log = f"`{error}` was still running after the job's {JOB_LIMIT_S} s"
-                journal.save(name, {"passed": False, "log": log})
-        else:
-            journal.save(name, {"passed": True, "result": result})
+            journal.save(name, {"passed": False, "log": str(error), "result": error.result})
 
     with ThreadPoolExecutor(workers) as pool:
         list(pool.map(attempt, jobs))

@@ -6,26 +6,33 @@ Exit status: 0 if all passed, 1 if a job failed, 2 for a usage error, 3 if jobs 
 
 import argparse
 import hashlib
+import itertools
 import os
 import re
 import shutil
 import sys
 import time
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
-import parts
-from jobs import JobError, Journal, OutOfTimeError, Shell, run_jobs, write_json
-from parts import KIT, Machine
+import card
+import checks
+import timings
+from jobs import JobError, Journal, OutOfTimeError, Record, Shell, run_jobs, write_json
+from machine import CORES, KIT, WEFT, Item, Machine, Round, run_task
 
 RUN_LIMIT_S = 450
 PARTS = {
-    "correctness": parts.correctness,
-    "sanitizer": parts.sanitizer,
-    "ceilings": parts.ceilings,
-    "models": parts.models,
+    "correctness": checks.correctness,
+    "constants": timings.constants,
+    "ceilings": timings.ceilings,
+    "race": timings.race,
+    "shapes": timings.shapes,
+    "sanitizer": checks.sanitizer,
 }
-# These have the card to themselves, one job at a time.
-TIMED_PARTS = {"ceilings", "models"}
+# These run a job on each core. The others have the card to themselves, one job at a time.
+UNTIMED_PARTS = {"correctness", "sanitizer"}
 NVRTC = "libnvrtc.so.13"
 
 
@@ -50,49 +57,62 @@ def environment(work: Path) -> dict[str, str]:
     for library in find_nvrtc().glob("libnvrtc*.so.13*"):
         (links / library.name).symlink_to(library.resolve())
     path = os.pathsep.join(filter(None, [str(links), os.environ.get("LD_LIBRARY_PATH")]))
-    return os.environ | {"LD_LIBRARY_PATH": path, "WEFT_CACHE_DIR": str(work / "kernel-cache")}
+    variables = os.environ | {
+        "LD_LIBRARY_PATH": path,
+        "WEFT_CACHE_DIR": str(work / "kernel-cache"),
+        "TORCHINDUCTOR_CACHE_DIR": str(work / "inductor-cache"),
+    }
+    # Where PyTorch was installed without bytecode, every job would take 10 s to compile it again.
+    if (torch := find_spec("torch")) and torch.cached and not Path(torch.cached).exists():
+        variables |= {"PYTHONPYCACHEPREFIX": str(work / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
+    return variables
 
 
-def open_journal(machine: Machine, shell: Shell, out: Path) -> Journal:
+def describe(shell: Shell, rehearsal: bool) -> Record:
     try:
-        shell(parts.WEFT, "--help")
-        described = machine.torch(shell, "describe")
+        shell(WEFT, "--help")
+        return run_task(shell, rehearsal, "describe")
     except JobError as error:
         raise SystemExit(f"error: {error}") from None
     except OutOfTimeError:
         raise SystemExit("error: time ran out before the first job; raise --seconds") from None
+
+
+def open_journal(path: Path, rehearsal: bool, described: Record) -> Journal:
     binaries = sorted([*(KIT / "bin").iterdir(), *(KIT / "lib").glob("libweft*")])
     setup = {
-        "rehearsal": machine.rehearsal,
+        "rehearsal": rehearsal,
         "revision": (KIT / "REVISION").read_text().strip(),
         "build": hashlib.sha256(b"".join(path.read_bytes() for path in binaries)).hexdigest()[:16],
-        **described,
+        **{key: described[key] for key in ("card", "target", "torch")},
     }
-    out.mkdir(parents=True, exist_ok=True)
-    return Journal(out / ("rehearsal-jobs.json" if machine.rehearsal else "jobs.json"), setup)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return Journal(path, setup)
 
 
-def write_card(journal: Journal) -> None:
+def run_rounds(
+    machine: Machine, pending: dict[str, dict[str, Item]], journal: Journal, shell: Shell
+) -> None:
+    with suppress(OutOfTimeError):
+        for due, (part, items) in itertools.product(Round, pending.items()):
+            if time.monotonic() >= shell.deadline:
+                return
+            items = {name: item for name, item in items.items() if item.round == due}
+            machine.export({item.model for item in items.values() if item.model}, shell)
+            jobs = {name: item.job for name, item in items.items()}
+            run_jobs(jobs, journal, shell, workers=CORES if part in UNTIMED_PARTS else 1)
+
+
+def write_card(machine: Machine, journal: Journal) -> None:
     """Gathers the measurements into CARD.json, beside the journal."""
-    results = {name: journal.outcomes[name]["result"] for name in journal.passed(journal.outcomes)}
-    models = [result for name, result in results.items() if name.startswith("models: ")]
-    ceilings = results.get("ceilings: card", {})
-    if not models and not ceilings:
+    results = card.gather(machine, journal.outcomes)
+    if not any(results.values()):
         return
-    for name, figure in ceilings.items():
-        print(f"{name:20}{show(figure)}")
-    for model in models:
-        times = {"weft": model["weft_ms"], **model["peers"]}
-        shown = ", ".join(f"{who} {show(ms)}" for who, ms in times.items())
-        print(f"{model['name']} at batch {model['batch']}, in ms: {shown}")
-    card = "rehearsal" if journal.setup["rehearsal"] else journal.setup["card"]
-    path = journal.path.with_name(re.sub(r"\W+", "-", card.lower()) + ".json")
-    write_json(path, {**journal.setup, "ceilings": ceilings, "models": models})
+    print(*card.summarize(results), sep="\n")
+    name = "rehearsal" if machine.rehearsal else journal.setup["card"]
+    path = journal.path.with_name(re.sub(r"\W+", "-", name.lower()) + ".json")
+    write_json(path, journal.setup | results)
     print(f"Wrote {path}")
-
-
-def show(figure: float | None) -> str:
-    return "(not measured)" if figure is None else f"{figure:.4g}"
 
 
 def parse_options() -> argparse.Namespace:
@@ -103,44 +123,57 @@ def parse_options() -> argparse.Namespace:
     add("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all of them by default")
     add("--out", type=Path, default=Path("results"), help="where results go (default: results)")
     add("--rehearse", action="store_true", help="use the emulator, the CPU and small models")
-    add("--only", default="", metavar="TEXT", help="only the jobs whose names contain TEXT")
+    add("--only", default="", metavar="REGEX", help="only the jobs whose names hold a match")
     add("--retry", action="store_true", help="run failed jobs again")
     add("--seconds", type=int, default=RUN_LIMIT_S, help=f"stop sooner than after {RUN_LIMIT_S}")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no part is called {', '.join(unknown)}; choose from {', '.join(PARTS)}")
     if not 0 < options.seconds <= RUN_LIMIT_S:
         parser.error(f"--seconds must be from 1 to {RUN_LIMIT_S}")
+    try:
+        options.only = re.compile(options.only)
+    except re.error as error:
+        parser.error(f"--only takes a regular expression: {error}")
     return options
 
 
 def main() -> int:
     start = time.monotonic()
     options = parse_options()
-    machine = Machine(options.rehearse, KIT / "work" / ("rehearsal" if options.rehearse else "gpu"))
+    work = KIT / "work" / ("rehearsal" if options.rehearse else "gpu")
+    shell = Shell(environment(work), start + options.seconds)
+    described = describe(shell, options.rehearse)
+    prefix = "rehearsal-" if options.rehearse else ""
+    tuning_record = options.out / f"{prefix}tuning.json"
+    absent = described["absent"]
+    machine = Machine(options.rehearse, work, described["target"], absent, tuning_record)
     tables = {
         part: {
-            f"{part}: {name}": job
-            for name, job in PARTS[part](machine).items()
-            if options.only in name
+            f"{part}: {name}": item
+            for name, item in PARTS[part](machine).items()
+            if options.only.search(name)
         }
         for part in options.parts or PARTS
     }
-    if not any(tables.values()):
-        raise SystemExit(f"error: no job's name contains '{options.only}'")
-
-    shell = Shell(environment(machine.work), start + options.seconds)
-    journal = open_journal(machine, shell, options.out)
+    journal = open_journal(options.out / f"{prefix}jobs.json", options.rehearse, described)
     banner = "REHEARSAL, which measures nothing" if machine.rehearsal else journal.setup["card"]
     print(banner)
-    for part, jobs in tables.items():
-        settled = journal.passed(jobs) if options.retry else journal.outcomes
-        pending = {name: job for name, job in jobs.items() if name not in settled}
-        workers = 1 if part in TIMED_PARTS else len(os.sched_getaffinity(0))
-        run_jobs(pending, journal, shell, workers)
+    if "race" in tables:
+        for peer, why in absent.items():
+            print(f"{peer} is not raced: {why}")
+    if not any(tables.values()):
+        raise SystemExit(f"error: no job's name matches '{options.only.pattern}'")
+
+    settled = journal.passed(journal.outcomes) if options.retry else journal.outcomes
+    pending = {
+        part: {name: item for name, item in items.items() if name not in settled}
+        for part, items in tables.items()
+    }
+    run_rounds(machine, pending, journal, shell)
 
     print(f"\n{banner}")
-    write_card(journal)
+    write_card(machine, journal)
     any_failed = any_left = False
     for part, jobs in tables.items():
         passed, failed = len(journal.passed(jobs)), journal.failed(jobs)

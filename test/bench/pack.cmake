@@ -33,7 +33,10 @@ file(GLOB_RECURSE tests RELATIVE ${SOURCE}
   ${SOURCE}/test/*.onnxtxt ${SOURCE}/test/bench/*.py ${SOURCE}/test/models/digits/*)
 # These models are there to be refused, or need their own test's options.
 list(FILTER tests EXCLUDE REGEX "^test/Import/|/Inputs/")
-foreach(path IN LISTS tests ITEMS test/models/onnx_layout.py docs/gpu-kit.md)
+# These make the docs and test the scripts.
+list(FILTER tests EXCLUDE REGEX "^test/bench/(chart|performance|test_.*)\\.py")
+foreach(path IN LISTS tests ITEMS
+        test/models/limits.py test/models/onnx_layout.py test/models/seeded.py docs/gpu-kit.md)
   configure_file(${SOURCE}/${path} ${kit}/${path} COPYONLY)
 endforeach()
 file(COPY_FILE ${SOURCE}/test/bench/run.sh ${kit}/run)
