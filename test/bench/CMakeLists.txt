@@ -1,5 +1,9 @@
 add_subdirectory(constants)
 
+find_program(WEFT_PYTHON python3 REQUIRED)
+add_test(NAME bench-scripts COMMAND ${WEFT_PYTHON} -B -m unittest
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+
 add_custom_target(gpu-kit
   COMMAND ${CMAKE_COMMAND}
     -D "PROGRAMS=$<TARGET_FILE:weft>;$<TARGET_FILE:weft-digits>;$<TARGET_FILE:weft-constants>"
