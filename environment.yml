@@ -33,7 +33,7 @@ dependencies:
   # Tests and lint
   - python=3.11
   - llvm-tools=21.1.8
-  - clang-tools=21.1.8
+  - clang-format=21.1.8
   - lit=22.1.1
   - gtest=1.18.0
   - shellcheck=0.11.0

@@ -16,6 +16,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 TOOLCHAIN = Path(os.environ["WEFT_TOOLCHAIN"])
 CLEAN = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "weft" / "tidy"
+CONFIGURATION = [ROOT / ".clang-tidy", ROOT / "environment.yml", ROOT / ".ci" / "tidy.yml"]
+TIDY = TOOLCHAIN / "tidy" / "bin" / "clang-tidy"
 
 
 def own_dependencies(object_file: str) -> list[Path]:
@@ -31,14 +33,14 @@ def check(entry: dict[str, str]) -> bool:
     command = entry["command"].replace(str(TOOLCHAIN), "").replace(str(ROOT), "")
     digest = hashlib.sha256(command.encode())
     inputs = own_dependencies(os.path.relpath(BUILD / entry["output"], BUILD))
-    for path in [ROOT / ".clang-tidy", ROOT / "environment.yml", *inputs]:
+    for path in [*CONFIGURATION, *inputs]:
         digest.update(path.read_bytes())
     stamp = CLEAN / digest.hexdigest()
     if stamp.exists():
         return True
 
     result = subprocess.run(
-        ["clang-tidy", "--quiet", "-p", BUILD, entry["file"]],
+        [TIDY, "--quiet", "-p", BUILD, entry["file"]],
         capture_output=True,
         text=True,
         check=False,

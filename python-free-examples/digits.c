@@ -27,6 +27,7 @@ static void check(weft_status status) {
 
 static int readNumber(FILE *file, const char *path, int limit) {
   int number = 0;
+  /* NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): nine digits fit an int. */
   if (fscanf(file, "%9d", &number) != 1 || number < 0 || number > limit) {
     fprintf(stderr, "error: %s must hold %d lines, each a digit and %d pixels from 0 to %d\n", path,
             kSamples, kSide * kSide, kFullInk);

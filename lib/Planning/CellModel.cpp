@@ -92,7 +92,8 @@ std::optional<CellTiling> CellModel::chooseTiling(CellResources resources,
   int64_t tileUnits = llvm::divideCeilSigned(units, resources.blocks);
   int64_t perRow = llvm::divideCeilSigned(units, tileUnits);
   int64_t tileRows = llvm::divideCeilSigned(rows, resources.blocks / perRow);
-  int64_t widest = std::min<int64_t>(llvm::PowerOf2Ceil(llvm::divideCeil(longest, vector)), Target::kWarpThreads);
+  int64_t widest = std::min<int64_t>(llvm::PowerOf2Ceil(llvm::divideCeil(longest, vector)),
+                                     Target::kWarpThreads);
 
   std::optional<CellTiling> best;
   for (int64_t group = widest; group >= std::min(widest, kSectorBytes / (4 * vector)); group /= 2) {

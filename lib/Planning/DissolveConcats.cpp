@@ -144,10 +144,12 @@ private:
     DenseMap<Operation *, int64_t> addedStores;
     for (auto [begin, end] : llvm::zip(cuts, llvm::drop_begin(cuts))) {
       Piece piece = findHost(*clonePart(stage, axis, begin, end));
-      if (piece.host && (addedStores[piece.host] += llvm::range_size(stage.getStores())) +
-                                std::ssize(llvm::to_vector(piece.host.getStores())) >
-                            kMostStores)
-        piece = {};
+      if (piece.host) {
+        int64_t &added = addedStores[piece.host];
+        added += llvm::range_size(stage.getStores());
+        if (added + std::ssize(llvm::to_vector(piece.host.getStores())) > kMostStores)
+          piece = {};
+      }
       if (piece.host || pieces.empty() || pieces.back().host) {
         piece.begin = begin;
         pieces.push_back(std::move(piece));

@@ -54,6 +54,7 @@ SmallVector<te::ComputeOp> findSinkable(te::RecurOp recurrence, const DenseSet<V
       found.insert(op);
   };
   recurrence.walk(visit);
+  // NOLINTNEXTLINE(modernize-loop-convert): the walk adds to `found`.
   for (size_t next = 0; next < found.size(); ++next)
     found[next]->walk(visit);
   SmallVector<te::ComputeOp> ops = found.takeVector();

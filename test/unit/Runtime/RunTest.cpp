@@ -96,8 +96,9 @@ TEST_F(RunTest, KeepsOffsetsAndEdgesInEveryOrder) {
                      makeLaunch("add", 2, {left, right, Argument::output(0, 8)}, {1, 0, 1}),
                      makeLaunch("add", 2, {left, left, Argument::output(0)}, {0})},
                     512)});
-  for (float seed = 0; seed < 16; ++seed) {
-    weft_emulator_set_seed(seed);
+  for (int order = 0; order < 16; ++order) {
+    weft_emulator_set_seed(order);
+    float seed = order;
     Handle<weft_buffer> x = upload({seed, 0, 10, 20}), y = upload(Floats(4));
     bind("x", x, 4);
     bind("y", y, 4);
