@@ -229,8 +229,10 @@ SmallVector<AttentionTiling, 0> rankTilings(const AttentionProblem &problem, con
       for (int64_t warpM : {16, 32})
         for (int64_t warpKeys : {8, 16, 32, 64})
           consider({warpsM, parts, warpM, warpKeys});
-  // A part of the keys is a whole number of swizzled lines, whichever way they lie.
-  if (target.hasWarpgroups() && plan::getElementBytes(problem.operandType) == 2)
+  // A part of the keys is a whole number of swizzled lines, whichever way they lie. A shorter head
+  // would make a group of one wgmma, to which ptxas adds a wait and a warning.
+  if (target.hasWarpgroups() && plan::getElementBytes(problem.operandType) == 2 &&
+      std::min(problem.depth, problem.n) > kBlockSide)
     for (auto [warpsM, parts] : {std::pair(4, 1), std::pair(8, 1), std::pair(4, 2)})
       for (int64_t warpKeys : getTileSides(parts > 1 ? 64 : 32, 128, problem.keys))
         consider({warpsM, parts, kBlockSide, warpKeys, /*byWarpgroups=*/true});

@@ -161,8 +161,7 @@ double Model::estimateFinish(const Pipeline &pipeline, int64_t resident,
   if (!pipeline.sumsInCluster)
     return kProductLatency + finish.estimateEpilogue(resident) +
            (pipeline.split > 1 ? finish.estimateHandOver(resident, pipeline.split) : 0);
-  // A block reads a tile's worth in all, and finishes its own share. The barrier before it exits
-  // passes while its stores land.
+  // A block reads a tile's worth in all, and finishes its own share.
   finish.sums /= pipeline.split;
   return kProductLatency + target.clusterBarrierSeconds * target.cyclesPerSecond + kPeerLoadCycles +
          4.0 * resident * sums / l2BytesPerCycle + finish.estimateEpilogue(resident);

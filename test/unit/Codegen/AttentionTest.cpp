@@ -232,7 +232,7 @@ TEST_F(AttentionTest, RunsRightByWarpgroups) {
     // Planned for sm_80, its operands have the paths that threads would take.
     target = findTarget("sm_80");
     Trial trial = makeTrial(pick({"float16", "bfloat16"}), Precision::TF32, false,
-                            std::array{0, 64, 128}[i % 3]);
+                            std::array{24, 64, 128}[i % 3]);
     target = findTarget("sm_90");
     expectRunsRight(std::move(trial), /*merged=*/i % 2 == 0);
   }
