@@ -29,7 +29,7 @@ std::string describeUnequal(ArrayRef<size_t> positions, const Tensor &actual,
                  formatFirst(actual), formatFirst(expected));
 }
 
-Comparison compareIntegers(const Tensor &actual, const Tensor &expected) {
+Comparison compareIntegers(const Tensor &actual, const Tensor &expected, Tolerance tolerance) {
   size_t width = getByteWidth(actual.getType());
   SmallVector<size_t> unequal;
   for (size_t i = 0, count = actual.value.getNumElements(); i < count; ++i)
@@ -38,7 +38,8 @@ Comparison compareIntegers(const Tensor &actual, const Tensor &expected) {
       unequal.push_back(i);
   if (unequal.empty())
     return {true, "equal"};
-  return {false, "differs " + describeUnequal(unequal, actual, expected)};
+  return {unequal.size() <= tolerance.unequal * actual.value.getNumElements(),
+          "differs " + describeUnequal(unequal, actual, expected)};
 }
 
 /// The norms of an error, and of the values that it is an error in.
@@ -112,7 +113,7 @@ Comparison compare(const Tensor &actual, const Tensor &expected, Tolerance toler
   if (actual.value.getNumElements() == 0)
     return {true, "empty"};
   return isFloat(actual.getType()) ? compareFloats(actual, expected, tolerance)
-                                   : compareIntegers(actual, expected);
+                                   : compareIntegers(actual, expected, tolerance);
 }
 
 double getDefaultTolerance(const Signature &signature, Precision precision) {

@@ -8,6 +8,8 @@ namespace weft::tools {
 /// Floats match when rms(actual - expected) <= absolute + relative * rms(expected).
 struct Tolerance {
   double relative, absolute;
+  /// The share of integers that may differ.
+  double unequal = 0;
 };
 
 /// The relative norm to allow for the narrowest type that a model is known to compute in.
@@ -19,7 +21,7 @@ struct Comparison {
   std::string summary;
 };
 
-/// Integers must be equal. So must NaNs and infinities, which are then left out of the norms.
+/// NaNs and infinities must be equal, and are then left out of the norms.
 Comparison compare(const Tensor &actual, const Tensor &expected, Tolerance tolerance);
 
 } // namespace weft::tools

@@ -85,6 +85,8 @@ void CompileCommand::execute() const {
     PendingFile file(output.empty() ? "-" : output);
     file.write(take(weft::emit(parseLevel(emit), onnx, context, options)));
     file.commit();
+    if (parseLevel(emit) >= Level::Plan)
+      printTuningCoverage(options);
     return;
   }
 

@@ -130,14 +130,18 @@ CompileOptions parseCompileFlags(const CompileFlags &flags, mlir::MLIRContext &c
           .advisor = flags.records.empty() ? Advisor() : RecordAdvisor(readRecords(flags.records))};
 }
 
+void printTuningCoverage(const CompileOptions &options) {
+  if (const auto *advisor = options.advisor.target<RecordAdvisor>())
+    errs() << advisor->summarize() << '\n';
+}
+
 CompileReport compileWithProgress(const OnnxModel &model, mlir::MLIRContext &context,
                                   CompileOptions options, StringRef path) {
   std::optional<Progress> progress(std::in_place);
   options.onProgress = std::bind_front(&Progress::show, &*progress);
   CompileReport report = take(compile(model, context, options, path));
   progress.reset();
-  if (const auto *advisor = options.advisor.target<RecordAdvisor>())
-    errs() << advisor->summarize() << '\n';
+  printTuningCoverage(options);
   for (const std::string &warning : report.warnings)
     errs() << "warning: " << warning << '\n';
   return report;

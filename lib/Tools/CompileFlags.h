@@ -13,6 +13,9 @@ std::vector<std::string> getFilesRead(const OnnxModel &model, const CompileFlags
 
 Precision parsePrecision(llvm::StringRef name);
 
+/// After planning, says how much of the model the records of `--tuning` had times for.
+void printTuningCoverage(const CompileOptions &options);
+
 /// Compiles to a bundle at `path`, showing progress and printing any warnings.
 CompileReport compileWithProgress(const OnnxModel &model, mlir::MLIRContext &context,
                                   CompileOptions options, llvm::StringRef path);

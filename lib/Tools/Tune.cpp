@@ -38,26 +38,44 @@ public:
 
   double getShareOfTimeUsed() const { return getElapsed() / limit; }
 
-  void save(const tuning::Record &record, const std::string &news, bool hasFoundWrong) {
+  void save(const tuning::Record &record, const std::string &news, bool hasFailed) {
     std::scoped_lock lock(mutex);
     writeRecord(record, path);
-    exitStatus = hasFoundWrong;
-    errs() << formatv("[{0,4:F0} s] {1}\n", getElapsed().count(), news);
+    exitStatus = hasFailed;
+    if (!news.empty())
+      errs() << formatv("[{0,4:F0} s] {1}\n", getElapsed().count(), news);
+  }
+
+  void startRun() {
+    std::scoped_lock lock(mutex);
+    runStart = getElapsed();
+  }
+  void endRun() {
+    std::scoped_lock lock(mutex);
+    longestRun = std::max(longestRun, getElapsed() - *std::exchange(runStart, std::nullopt));
   }
 
 private:
-  std::chrono::duration<double> getElapsed() const { return Clock::now() - start; }
+  using Seconds = std::chrono::duration<double>;
+
+  Seconds getElapsed() const { return Clock::now() - start; }
 
   void watch(const std::stop_token &finished) {
+    constexpr double kLongestSlowdown = 20;
     std::unique_lock lock(mutex);
     if (std::condition_variable_any().wait_until(lock, finished, start + limit,
                                                  [&] { return finished.stop_requested(); }))
       return;
     Progress::erase();
-    if (exitStatus)
-      errs() << "time is up; wrote " << path << ", and the same command goes on from there\n";
-    else
+    if (!exitStatus) {
       errs() << "error: time ran out before the first trial had ended; raise --seconds\n";
+    } else if (runStart && getElapsed() - *runStart > kLongestSlowdown * longestRun) {
+      errs() << "error: a trial seems to have hung; wrote " << path
+             << ", and the same command goes on without its candidates\n";
+      exitStatus = 1;
+    } else {
+      errs() << "time is up; wrote " << path << ", and the same command goes on from there\n";
+    }
     // This removes the trial's bundle.
     sys::RunInterruptHandlers();
     std::_Exit(exitStatus.value_or(1));
@@ -68,6 +86,8 @@ private:
   std::chrono::seconds limit;
   std::mutex mutex;
   std::optional<int> exitStatus;
+  std::optional<Seconds> runStart;
+  Seconds longestRun{};
   std::jthread watchdog;
 };
 
@@ -75,28 +95,38 @@ class JobBench : public tuning::Bench {
 public:
   /// Trials must match the outputs in `--data`, or else those of the untuned model.
   JobBench(Job &job, const JobFlags &flags, Session &session)
-      : job(job), session(session),
-        tolerance{getDefaultTolerance(job.signature, job.options.precision), 0},
-        expected(job.run()) {
+      : job(job), session(session), expected(job.run()) {
+    // Another order of summing may tip a near tie, and so change a few labels or indices.
+    double relative = getDefaultTolerance(job.signature, job.options.precision);
+    tolerance = {.relative = relative, .unequal = relative};
     if (std::optional<std::vector<Tensor>> files = job.readExpected(flags)) {
       if (std::string mismatch = findMismatch(std::exchange(expected, *files)); !mismatch.empty())
         fail("even untuned, the model does not give the outputs in {0}: {1}; see `weft verify`",
              flags.data, mismatch);
     }
-    job.bundle.reset();
   }
 
-  tuning::Measurement measure(const Advisor &advisor) override {
+  std::string build(const Advisor &advisor) override {
     CompileOptions options = job.options;
     options.advisor = advisor;
-    LoadedBundle bundle = job.compile(options);
-    Progress progress("running on " + job.device.name);
-    tuning::Measurement measurement{findMismatch(bundle.run(job.inputs, job.context))};
-    if (measurement.mismatch.empty() && job.device.kind == Device::Kind::Cuda) {
-      time(bundle, measurement);
-      // By now, counters that a run fails to reset would show.
-      measurement.mismatch = findMismatch(bundle.run(job.inputs, job.context));
+    job.bundle.reset();
+    try {
+      job.bundle = job.compile(options);
+      return "";
+    } catch (const Refusal &refusal) {
+      return refusal.what();
     }
+  }
+
+  tuning::Measurement run() override {
+    session.startRun();
+    tuning::Measurement measurement{findMismatch(job.run())};
+    if (measurement.mismatch.empty() && job.device.kind == Device::Kind::Cuda) {
+      time(*job.bundle, measurement);
+      // By now, counters that a run fails to reset would show.
+      measurement.mismatch = findMismatch(job.run());
+    }
+    session.endRun();
     return measurement;
   }
 
@@ -128,7 +158,7 @@ private:
 
   Job &job;
   Session &session;
-  Tolerance tolerance;
+  Tolerance tolerance{};
   std::vector<Tensor> expected;
 };
 
@@ -141,11 +171,13 @@ void TuneCommand::execute() const {
     fail("{0} is already compiled; tuning needs the ONNX model", flags.model);
   if (flags.device == "reference")
     fail("the reference interpreter runs no kernels; tune on cuda, or rehearse on the emulator");
+  if (flags.compile.targets.size() > 1)
+    fail<UsageError>("this command tunes one target at a time; run it once for each");
   std::string path = output.empty() ? sys::path::stem(flags.model).str() + ".tuning.json" : output;
   if (path == "-")
     fail<UsageError>("a record is saved many times, so it cannot go to standard output");
-  // Whatever is there already must be a record, so nothing else is ever replaced.
-  PendingFile{path};
+  // This finds a bad path now. Whatever is there must be a record, so nothing else is replaced.
+  PendingFile(path).write("");
   std::vector<std::string> sources = merged;
   append_range(sources, flags.compile.records);
   if (sys::fs::exists(path))
@@ -170,8 +202,8 @@ void TuneCommand::execute() const {
   }
   errs() << "wrote " << path << '\n';
   if (wrong > 0)
-    fail("{0} gave wrong results, which is a fault in Weft; the record rules them out",
-         formatCount(wrong, "candidate"));
+    fail("{0} above failed to compile or gave wrong results, which is a fault in Weft",
+         formatCount(wrong, "choice"));
 }
 
 } // namespace weft::tools

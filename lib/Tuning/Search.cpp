@@ -46,13 +46,15 @@ public:
     Measurement first = measure({});
     if (!first.mismatch.empty()) {
       ++wrong;
-      report("WRONG: the record's own choices: " + first.mismatch);
+      report("WRONG: this model with the record's choices: " + first.mismatch +
+             "; tune it into a new record");
       return wrong;
     }
     addScheduleTimes(first);
     report(
         formatv("schedules: round 1 of {0}, for {1} distinct stages", candidates, stages.size()));
-    for (size_t round = 2; !bench.isShortOfTime(); ++round) {
+    size_t round = 2;
+    for (; !bench.isShortOfTime(); ++round) {
       Choices choices;
       for (const auto &[key, stage] : stages)
         if (std::optional<size_t> next = findNextCandidate(record, stage.question, candidates))
@@ -65,8 +67,14 @@ public:
     }
     // Joins come last, since whether a stage should be a kernel depends on how fast a kernel it is.
     // "Untuned" is among them, so the schedules are used only if they make a whole run faster.
-    for (const Question::Option &option : std::vector(joins.options))
-      tryJoins(option.name);
+    std::vector<std::string> untried, stale;
+    for (const Question::Option &option : joins.options)
+      if (!record.getRace(joins).contains(option.name))
+        untried.push_back(option.name);
+      else if (round > 2)
+        stale.push_back(option.name);
+    for (const std::string &option : concat<std::string>(untried, stale))
+      tryJoins(option);
     return wrong;
   }
 
@@ -82,9 +90,9 @@ private:
     return question.options[advised].name == kUntuned ? 0 : advised;
   }
 
-  Measurement measure(const Choices &choices) {
+  std::string build(const Choices &choices) {
     stages.clear();
-    return bench.measure([&](const Question &question) {
+    return bench.build([&](const Question &question) {
       size_t index = answer(question, choices);
       const std::string &option = question.options[index].name;
       if (!question.kernel) {
@@ -99,47 +107,60 @@ private:
     });
   }
 
+  Measurement measure(const Choices &choices) {
+    if (std::string error = build(choices); !error.empty())
+      return {.mismatch = error};
+    // They count as tried from here on, so that a later search gets past any that hang or fault.
+    for (const auto &[key, option] : choices)
+      record.add(joins.target, key, option, {});
+    if (!choices.empty())
+      report("");
+    return bench.run();
+  }
+
   void addScheduleTimes(const Measurement &measurement) {
     for (const auto &[key, stage] : stages) {
-      Outcome outcome;
-      if (measurement.nanoseconds) {
-        int64_t total = 0;
+      int64_t total = 0;
+      if (measurement.nanoseconds)
         for (int64_t kernel : stage.kernels)
           total += measurement.kernelNanoseconds.at(kernel);
-        outcome.nanoseconds = total / std::ssize(stage.kernels);
-      }
-      record.add(stage.question.target, key, stage.option, outcome);
+      // Noise can take a short kernel's time down to 0, which would then win for good.
+      record.add(joins.target, key, stage.option,
+                 total > 0 ? Outcome{total / std::ssize(stage.kernels)} : Outcome{});
     }
   }
 
-  /// If the outputs are wrong, each half of the choices is tried alone.
+  /// If the outputs are wrong, each half of the choices is tried alone. If both halves are right,
+  /// the fault comes and goes or needs company, and none of the choices can be trusted.
   void trySchedules(const Choices &choices) {
     Measurement measurement = measure(choices);
     if (measurement.mismatch.empty())
       return addScheduleTimes(measurement);
-    if (choices.size() == 1) {
-      const Stage &stage = stages.at(choices.begin()->first);
-      return reject(stage.question, stage.option, measurement);
+    size_t wrongBefore = wrong;
+    if (choices.size() > 1) {
+      auto middle = std::next(choices.begin(), std::ssize(choices) / 2);
+      trySchedules({choices.begin(), middle});
+      trySchedules({middle, choices.end()});
     }
-    auto middle = std::next(choices.begin(), std::ssize(choices) / 2);
-    trySchedules({choices.begin(), middle});
-    trySchedules({middle, choices.end()});
+    if (wrong == wrongBefore)
+      for (const auto &[key, option] : choices)
+        reject(key, option, measurement);
   }
 
   void tryJoins(const std::string &name) {
     Measurement measurement = measure({{joins.key, name}});
     if (!measurement.mismatch.empty())
-      return reject(joins, name, measurement);
+      return reject(joins.key, name, measurement);
     record.add(joins.target, joins.key, name, {measurement.nanoseconds});
     report(measurement.nanoseconds
                ? formatv("joins: {0}: {1:F4} ms", name, *measurement.nanoseconds / 1e6).str()
                : "joins: " + name + ": right");
   }
 
-  void reject(const Question &question, const std::string &option, const Measurement &measurement) {
+  void reject(const std::string &key, const std::string &option, const Measurement &measurement) {
     ++wrong;
-    record.add(question.target, question.key, option, {.isWrong = true});
-    report(formatv("WRONG: {0} for {1}: {2}", option, question.key, measurement.mismatch));
+    record.add(joins.target, key, option, {.isWrong = true});
+    report(formatv("WRONG: {0} for {1}: {2}", option, key, measurement.mismatch));
   }
 
   void report(const std::string &news) { bench.report(record, news, wrong); }

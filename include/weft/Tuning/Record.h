@@ -11,7 +11,7 @@ namespace weft::tuning {
 
 /// What came of trying one option.
 struct Outcome {
-  /// Its best time. The emulator gives none.
+  /// Its best time. There is none from the emulator, or from a run that never ended.
   std::optional<int64_t> nanoseconds;
   /// Whether it has ever given a wrong result.
   bool isWrong = false;

@@ -19,16 +19,18 @@ class Bench {
 public:
   virtual ~Bench() = default;
 
-  /// Builds the model for one target with `advisor`'s answers, and runs it.
-  virtual Measurement measure(const Advisor &advisor) = 0;
-  /// Told whenever the record has changed, with a line for the user and the wrong options so far.
+  /// Builds the model for one target with `advisor`'s answers. Gives why it could not, or "".
+  virtual std::string build(const Advisor &advisor) = 0;
+  /// Runs what was built last. A kernel that hangs or faults may keep this from returning.
+  virtual Measurement run() = 0;
+  /// Told whenever the record has changed, with any line for the user and the failures so far.
   virtual void report(const Record &record, const std::string &news, size_t wrong) = 0;
   /// Whether the time that is left should go to the joins.
   virtual bool isShortOfTime() = 0;
 };
 
 /// Tries up to `candidates` schedules for each stage, counting those that `record` already has, and
-/// then every way of joining. Returns how many options gave wrong results.
+/// then the ways of joining. Returns how many failures it has reported.
 size_t search(Record &record, Bench &bench, size_t candidates);
 
 } // namespace weft::tuning

@@ -21,20 +21,25 @@ Question askAboutStage(int64_t stage, int64_t kernel = 0) {
 
 /// A model with two kernels of each stage. Stage `s` is fastest as the last option of family `s`.
 struct Model : Bench {
-  Measurement measure(const Advisor &advisor) override {
+  std::string build(const Advisor &advisor) override {
     ++trials;
     size_t joins = advisor(askAboutJoins());
     bool isTuned = askAboutJoins().options[joins].name != kUntuned;
-    Measurement measurement{.nanoseconds = joinNanoseconds[joins]};
+    measurement = {.nanoseconds = joinNanoseconds[joins]};
     for (int64_t kernel = 0; kernel < 2 * kStages; ++kernel) {
       int64_t stage = kernel % kStages,
               option = isTuned ? advisor(askAboutStage(stage, kernel)) : 0;
       int64_t time = 100 + 10 * std::abs(option / kRelatives - stage) - option % kRelatives;
       measurement.kernelNanoseconds[kernel] = time;
       *measurement.nanoseconds += time;
-      if (faulty.contains({stage, option}))
+      if (faulty.contains({stage, option}) || trials == flakyTrial)
         measurement.mismatch = "mismatch";
     }
+    return "";
+  }
+  Measurement run() override {
+    if (trials == fatalTrial)
+      throw std::runtime_error("fault");
     return measurement;
   }
   void report(const Record &record, const std::string &, size_t) override { saved = record; }
@@ -42,7 +47,8 @@ struct Model : Bench {
 
   std::array<int64_t, 3> joinNanoseconds{50, 50, 60};
   std::set<std::pair<int64_t, int64_t>> faulty;
-  int trials = 0, timeForTrials = 1000;
+  int trials = 0, timeForTrials = 1000, flakyTrial = 0, fatalTrial = 0;
+  Measurement measurement;
   Record saved;
 };
 
@@ -89,6 +95,28 @@ TEST_F(SearchTest, FindsJustTheWrongSchedules) {
     for (const auto &[option, outcome] : record.getRace(askAboutStage(stage)))
       EXPECT_EQ(outcome.isWrong, model.faulty.contains({stage, std::stoll(option)}));
   EXPECT_EQ(record.advise(askAboutStage(2)), 8U);
+}
+
+TEST_F(SearchTest, DistrustsAllOfATrialWhoseMismatchDoesNotRepeat) {
+  model.flakyTrial = 2;
+  EXPECT_EQ(search(record, model, 2), size_t{kStages});
+  EXPECT_EQ(record.advise(askAboutStage(1)), 0U);
+}
+
+TEST_F(SearchTest, ResumesPastATrialThatNeverEnded) {
+  model.fatalTrial = 2;
+  EXPECT_THROW(search(record, model, 3), std::runtime_error);
+  Model later;
+  search(model.saved, later, 3);
+  EXPECT_EQ(model.saved.getRace(askAboutStage(1)).at("3"), Outcome());
+  EXPECT_EQ(model.saved.getRace(askAboutStage(1)).size(), 3U);
+}
+
+TEST_F(SearchTest, ResumesWithTheJoinsThatAreMissing) {
+  record.add("t", "joins", "estimated", {1});
+  search(record, model, 1);
+  EXPECT_EQ(model.trials, 1 + 2);
+  EXPECT_EQ(record.getRace(askAboutJoins()).size(), 3U);
 }
 
 TEST_F(SearchTest, StopsIfItsStartingPointIsWrong) {
