@@ -15,6 +15,8 @@ function(weft_unit_test name)
 endfunction()
 
 add_subdirectory(bench)
+add_subdirectory(conformance)
+add_subdirectory(fuzz)
 
 file(GLOB suites CONFIGURE_DEPENDS unit/*/CMakeLists.txt)
 foreach(suite IN LISTS suites)

@@ -41,6 +41,8 @@ def Graph_BinaryKind : Graph_Enum<"BinaryKind", "a function of two elements", [
 def Graph_Predicate : Graph_Enum<"Predicate", "a comparison", ["Eq", "Ne", "Lt", "Le", "Gt", "Ge"]>;
 def Graph_ReduceKind : Graph_Enum<"ReduceKind", "a reduction", [
   "Sum", "Mean", "Prod", "Max", "Min"]>;
+def Graph_ScatterKind : Graph_Enum<"ScatterKind", "what a scatter does with its updates", [
+  "Last", "Add", "Mul", "Max", "Min"]>;
 def Graph_PoolKind : Graph_Enum<"PoolKind", "a pooling", ["Max", "Mean", "PaddedMean"]>;
 
 class Graph_Op<string mnemonic, string syntax, list<Trait> traits = []>
@@ -133,6 +135,14 @@ def Graph_CastOp : Graph_Op<"cast", Signedness # "$input"> {
     - cast.1: the result has the input's shape.
   }];
   let arguments = (ins Graph_Tensor:$input, UnitAttr:$is_unsigned);
+}
+
+def Graph_BitcastOp : Graph_Op<"bitcast", "$input"> {
+  let summary = "The same bits, as another type";
+  let description = [{
+    - bitcast.1: the result has the input's shape, and elements that are as wide.
+  }];
+  let arguments = (ins Graph_Tensor:$input);
 }
 
 def Graph_ScaleShiftOp : Graph_Op<"scale_shift", "$input `,` $scale `,` $shift"> {
@@ -243,6 +253,39 @@ def Graph_GatherNDOp : Graph_Op<"gather_nd", "$input `at` $indices `batch` $batc
   let arguments = (ins Graph_Tensor:$input, Graph_IndexTensor:$indices, Graph_Int:$batch_rank);
 }
 
+//===- Positions from data, which count from the front. ------------------------------------===//
+
+def Graph_BoundOp : Graph_Op<"bound", "$input `below` $extent"> {
+  let summary = "The input, if it lies in [0, extent). Anything else is a fault";
+  let description = [{
+    - bound.1: the extent is positive, unless the input is empty.
+    - bound.2: the result is of i64, and has the input's shape.
+  }];
+  let arguments = (ins Graph_IndexTensor:$input, Graph_Int:$extent);
+}
+
+def Graph_ScatterOp
+    : Graph_Op<"scatter", Signedness # "$kind $updates `into` $input `at` $targets"> {
+  let summary = "Combines updates[b, u, :] into input[b, targets[b, u], :]";
+  let description = [{
+    An update whose target is no row is dropped. With `last`, a row takes its last update.
+
+    - scatter.1: the operands are [b, rows, width], [b, u] and [b, u, width], and u is not 0.
+    - scatter.2: the updates and the result have the input's element type, and the result its shape.
+  }];
+  let arguments = (ins Graph_ScatterKind:$kind, Graph_Tensor:$input,
+                       StaticShapeTensorOf<[I64]>:$targets, Graph_Tensor:$updates,
+                       UnitAttr:$is_unsigned);
+}
+
+def Graph_SortOp : Graph_Op<"sort", "$keys"> {
+  let summary = "Where the least keys of each row lie, in order. Equal keys keep their order";
+  let description = [{
+    - sort.1: the keys are [rows, n], and the result is [rows, k] of i64, with k at most n.
+  }];
+  let arguments = (ins Graph_IndexTensor:$keys);
+}
+
 //===- Contractions and reductions ----------------------------------------------------------===//
 
 def Graph_MatMulOp : Graph_Op<"matmul", "$lhs `,` $rhs"> {
@@ -259,7 +302,7 @@ def Graph_ConvOp
     : Graph_Op<"conv", !strconcat("$input `,` $weights (`,` $bias^)? `groups` $groups", Window)> {
   let summary = "Convolves [n, c, ...] with weights [o, c / groups, ...], padding with zeros";
   let description = [{
-    - conv.1: the operands and the result have one element type.
+    - conv.1: as matmul.1. The bias has the result's element type.
     - conv.2: the input and weights have one rank, and the groups divide their channels.
     - conv.3: the bias has an element for each output channel.
     - conv.4: each spatial axis has a positive window, stride and dilation, and two amounts of
@@ -312,6 +355,15 @@ def Graph_ArgReduceOp
   }];
   let arguments = (ins Graph_ReduceKind:$kind, Graph_Tensor:$input, Graph_Int:$axis,
                        UnitAttr:$last, UnitAttr:$is_unsigned);
+}
+
+def Graph_ScanOp : Graph_Op<"scan", "$kind $input"> {
+  let summary = "result[a, i, b] is the sum or the product of input[a, 0..i, b]";
+  let description = [{
+    - scan.1: the kind is `sum` or `prod`, and the input has three axes.
+    - scan.2: the result has the input's type.
+  }];
+  let arguments = (ins Graph_ReduceKind:$kind, Graph_Tensor:$input);
 }
 
 def Graph_SoftmaxOp : Graph_Op<"softmax", "(`log` $log^)? $input `over` $axes"> {

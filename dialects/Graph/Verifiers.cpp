@@ -108,6 +108,13 @@ LogicalResult CastOp::verify() {
   return verifyResult(*this, 1, getShape(getInput()), getElementType(getResult()));
 }
 
+LogicalResult BitcastOp::verify() {
+  Type from = getElementType(getInput()), to = getElementType(getResult());
+  if (from.getIntOrFloatBitWidth() != to.getIntOrFloatBitWidth())
+    return violates(*this, 1, from, " and ", to, " differ in width");
+  return verifyResult(*this, 1, getShape(getInput()), to);
+}
+
 LogicalResult ScaleShiftOp::verify() {
   return failure(failed(verifyResult(*this, 1, getShape(getInput()))) ||
                  failed(verifyParameters(*this, 2)));
@@ -234,13 +241,44 @@ LogicalResult GatherNDOp::verify() {
   return verifyResult(*this, 3, shape);
 }
 
+//===- Positions from data ------------------------------------------------------------------===//
+
+LogicalResult BoundOp::verify() {
+  if (getExtent() < 1 && !isEmpty(getShape(getInput())))
+    return violates(*this, 1, "there is nothing to index");
+  return verifyResult(*this, 2, getShape(getInput()), IntegerType::get(getContext(), 64));
+}
+
+LogicalResult ScatterOp::verify() {
+  ShapeRef input = getShape(getInput()), targets = getShape(getTargets());
+  if (input.size() != 3 || targets.size() != 2 || targets[0] != input[0] || targets[1] == 0 ||
+      getShape(getUpdates()) != ShapeRef({input[0], targets[1], input[2]}))
+    return violates(*this, 1, "targets of shape ", formatList(targets), " and updates of shape ",
+                    formatShape(getUpdates()), " do not fit ", formatList(input));
+  return failure(failed(verifyOneElementType(*this, 2, {getInput(), getUpdates()})) ||
+                 failed(verifyResult(*this, 2, input)));
+}
+
+LogicalResult SortOp::verify() {
+  ShapeRef keys = getShape(getKeys()), result = getShape(getResult());
+  if (keys.size() != 2 || result.size() != 2 || result[1] > keys[1])
+    return violates(*this, 1, "cannot take ", formatList(result), " from ", formatList(keys));
+  return verifyResult(*this, 1, {keys[0], result[1]}, IntegerType::get(getContext(), 64));
+}
+
 //===- Contractions and reductions ----------------------------------------------------------===//
 
+static LogicalResult verifyFactors(Operation *op, int number) {
+  Value lhs = op->getOperand(0), result = op->getResult(0);
+  if (failed(verifyOneElementType(op, number, {lhs, op->getOperand(1)})))
+    return failure();
+  bool widens =
+      isa<Float16Type, BFloat16Type>(getElementType(lhs)) && getElementType(result).isF32();
+  return widens ? success() : verifyOneElementType(op, number, {lhs, result});
+}
+
 LogicalResult MatMulOp::verify() {
-  Type operand = getElementType(getLhs()), result = getElementType(getResult());
-  bool widens = (operand.isF16() || operand.isBF16()) && result.isF32();
-  if (failed(verifyOneElementType(*this, 1, getOperands())) ||
-      (!widens && failed(verifyOneElementType(*this, 1, {getLhs(), getResult()}))))
+  if (failed(verifyFactors(*this, 1)))
     return failure();
   ShapeRef lhs = getShape(getLhs()), rhs = getShape(getRhs());
   if (lhs.size() < 2 || rhs.size() < 2 || lhs.back() != rhs[rhs.size() - 2])
@@ -249,7 +287,7 @@ LogicalResult MatMulOp::verify() {
   if (!shape)
     return violates(*this, 3, "the leading axes do not broadcast");
   shape->append({lhs[lhs.size() - 2], rhs.back()});
-  return verifyResult(*this, 3, *shape, result);
+  return verifyResult(*this, 3, *shape, getElementType(getResult()));
 }
 
 static LogicalResult verifyWindow(Operation *op, int number, const Window &window) {
@@ -261,9 +299,8 @@ static LogicalResult verifyWindow(Operation *op, int number, const Window &windo
 }
 
 LogicalResult ConvOp::verify() {
-  SmallVector<Value> tensors(getOperands());
-  tensors.push_back(getResult());
-  if (failed(verifyOneElementType(*this, 1, tensors)))
+  if (failed(verifyFactors(*this, 1)) ||
+      (getBias() && failed(verifyOneElementType(*this, 1, {getResult(), getBias()}))))
     return failure();
   ShapeRef input = getShape(getInput()), weights = getShape(getWeights());
   int64_t groups = getGroups();
@@ -280,7 +317,7 @@ LogicalResult ConvOp::verify() {
   Shape shape = {input[0], weights[0]};
   for (auto [axis, size] : llvm::enumerate(input.drop_front(2)))
     shape.push_back(window.getCount(axis, size));
-  return verifyResult(*this, 5, shape);
+  return verifyResult(*this, 5, shape, getElementType(getResult()));
 }
 
 LogicalResult PoolOp::verify() {
@@ -313,6 +350,12 @@ LogicalResult ArgReduceOp::verify() {
     return violates(*this, 2, formatShape(getInput()), " has nothing along axis ", getAxis());
   return verifyResult(*this, 3, dropAxes(getShape(getInput()), getAxis()),
                       IntegerType::get(getContext(), 64));
+}
+
+LogicalResult ScanOp::verify() {
+  if ((getKind() != ReduceKind::Sum && getKind() != ReduceKind::Prod) || getRank(getInput()) != 3)
+    return violates(*this, 1, "the kind must be sum or prod, and the input have three axes");
+  return verifyResult(*this, 2, getShape(getInput()));
 }
 
 LogicalResult SoftmaxOp::verify() {

@@ -33,6 +33,15 @@ bool hasShortRows(const StageGroup &stage) {
              kMostResidentColumns;
 }
 
+/// A longer stage saves next to nothing, and NVRTC's time grows faster than its length.
+bool isFull(const StageGroup &stage) {
+  constexpr size_t kMostOps = 2048;
+  size_t count = 0;
+  for (StageMember member : stage.members)
+    count += member.op.getBody()->getOperations().size();
+  return count > kMostOps;
+}
+
 const StageMember *findProducer(const StageGroup &stage, te::ReadOp read) {
   const auto *member = llvm::find_if(stage.members, [&](const StageMember &candidate) {
     return candidate.op == read.getSource().getDefiningOp();
@@ -181,7 +190,8 @@ std::vector<StageGroup> partitionIntoStages(ArrayRef<te::ComputeOp> ops, bool fu
       if (auto found = stageOf.find(read.getSource().getDefiningOp()); found != stageOf.end())
         last = std::max(last.value_or(0), found->second);
 
-    if (!fuse || !last || Attention::match(op) || !join(stages[*last], op)) {
+    if (!fuse || !last || Attention::match(op) || isFull(stages[*last]) ||
+        !join(stages[*last], op)) {
       last = stages.size();
       stages.push_back(startStage(op));
     }

@@ -2,11 +2,16 @@
 
 #include "Launches.h"
 #include "Report.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/Pass.h"
 #include "weft/Analysis/Spread.h"
 #include "weft/Driver/Pipeline.h"
 #include "weft/Lowering/LowerToTE.h"
+#include "weft/Lowering/WidenIntermediates.h"
 #include "llvm/ADT/StringExtras.h"
+
+#include <set>
 
 using namespace mlir;
 
@@ -17,6 +22,27 @@ llvm::Error runPasses(ModuleOp module, function_ref<void(OpPassManager &)> addPa
   PassManager pm(module.getContext());
   addPasses(pm);
   return captureErrors(module.getContext(), [&] { return pm.run(module); });
+}
+
+/// Runs the passes from `graph` to `te`.
+llvm::Error optimize(ModuleOp module, CompileOptions options) {
+  std::set<StringRef> names;
+  if (!options.keptNodes.empty())
+    module.walk([&](Operation *op) {
+      if (!isa<ModuleOp, func::FuncOp, func::ReturnOp, arith::ConstantOp>(op))
+        llvm::for_each(getNodeNames(op->getLoc()), [&](StringRef name) { names.insert(name); });
+    });
+  for (StringRef pattern : std::exchange(options.keptNodes, {})) {
+    bool isPrefix = !names.contains(pattern) && pattern.ends_with("*");
+    auto matched = llvm::filter_to_vector(names, [&](StringRef name) {
+      return isPrefix ? name.starts_with(pattern.drop_back()) : name == pattern;
+    });
+    if (matched.empty())
+      return llvm::createStringError("--keep-f32: no node that computes anything is named \"" +
+                                     pattern + "\"; --report FILE.html lists them");
+    options.keptNodes.insert(options.keptNodes.end(), matched.begin(), matched.end());
+  }
+  return runPasses(module, [&](OpPassManager &pm) { addOptimizationPasses(pm, options); });
 }
 
 plan::ProgramOp getProgram(ModuleOp module) { return *module.getOps<plan::ProgramOp>().begin(); }
@@ -72,10 +98,10 @@ public:
   /// Compiles one set of sizes for every target.
   llvm::Error add(const ImportedModel &imported) {
     ModuleOp staged = *imported.module;
-    if (llvm::Error error = runPasses(staged, [&](OpPassManager &pm) {
-          addOptimizationPasses(pm, options);
-          addStagingPasses(pm, options);
-        }))
+    if (llvm::Error error = optimize(staged, options))
+      return error;
+    if (llvm::Error error =
+            runPasses(staged, [&](OpPassManager &pm) { addStagingPasses(pm, options); }))
       return error;
     auto weights = writeWeights(getProgram(staged), writer, options);
     if (!weights)
@@ -170,16 +196,16 @@ llvm::Expected<ImportedModel> lowerTo(Level level, const OnnxModel &model, MLIRC
   llvm::Expected<ImportedModel> imported = model.import(context, options.variants.front());
   if (!imported || level == Level::Graph)
     return imported;
+  if (llvm::Error error = optimize(*imported->module, options))
+    return error;
+  if (level == Level::TE)
+    return imported;
   if (llvm::Error error = runPasses(*imported->module, [&](OpPassManager &pm) {
-        addOptimizationPasses(pm, options);
-        if (level == Level::TE)
-          return;
         addStagingPasses(pm, options);
         addSchedulingPasses(pm, options, *options.targets.front());
       }))
     return error;
-  if (level != Level::TE)
-    describeExposedStages(getProgram(*imported->module), imported->signature);
+  describeExposedStages(getProgram(*imported->module), imported->signature);
   return imported;
 }
 
@@ -188,8 +214,10 @@ llvm::Expected<ImportedModel> lowerForReference(const OnnxModel &model, MLIRCont
   llvm::Expected<ImportedModel> imported = model.import(context, variant);
   if (!imported)
     return imported;
-  if (llvm::Error error =
-          runPasses(*imported->module, [](OpPassManager &pm) { pm.addPass(createLowerToTE()); }))
+  if (llvm::Error error = runPasses(*imported->module, [](OpPassManager &pm) {
+        pm.addNestedPass<func::FuncOp>(createWidenIntermediates({}));
+        pm.addPass(createLowerToTE());
+      }))
     return error;
   return imported;
 }

@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "weft/Lowering/LowerToTE.h"
 #include "weft/Lowering/SimplifyGraph.h"
+#include "weft/Lowering/WidenIntermediates.h"
 #include "weft/Planning/Passes.h"
 #include "weft/Transforms/Passes.h"
 
@@ -14,6 +15,7 @@ void addOptimizationPasses(OpPassManager &pm, const CompileOptions &options) {
   OpPassManager &function = pm.nest<func::FuncOp>();
   function.addPass(createFoldBatchNorm());
   function.addPass(createSimplifyGraph());
+  function.addPass(createWidenIntermediates(options.keptNodes));
   function.addPass(createLowerToTE());
   function.addPass(createSimplify());
   if (options.precision == Precision::F16)
@@ -23,7 +25,11 @@ void addOptimizationPasses(OpPassManager &pm, const CompileOptions &options) {
     function.addPass(createSinkIntoRecurrences());
   }
   // Inlining settles which tensors are left to be stored, so choose their types afterwards.
-  function.addPass(createNarrowContractions({.precision = options.precision}));
+  function.addPass(createNarrowContractions(
+      {.precision = options.precision,
+       .keptNodes = {options.keptNodes.begin(), options.keptNodes.end()}}));
+  // That pass rounds only plain reads, so it comes first.
+  function.addPass(createDequantizeOnRead());
   // An attention's two products share a multiplier, so the operands' types must be settled.
   if (options.fusion >= Fusion::Vertical)
     function.addPass(createMakeReductionsOnline());

@@ -1,14 +1,14 @@
 #include "Builder.h"
 
+#include "Limits.h"
 #include "dialects/TE/TE.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
-#include "weft/Lowering/LowerToTE.h"
-#include "weft/Reference/Interpreter.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -43,27 +43,41 @@ Tensor Builder::addInput(OnnxType type, ShapeRef shape) {
   Value input = block.addArgument(getType(type, shape), loc);
   // There is only one empty tensor of each type, so its value is known.
   if (!graph::isEmpty(shape))
-    decidingInputs[input] = input;
+    folder.addVariable(input, input);
   else
-    evaluated[input] = HostTensor(getType(type, shape)).toAttribute();
-  return {input, type};
+    folder.addConstant(input, HostTensor(getType(type, shape)).toAttribute());
+  return {input, type, this};
 }
 
 Tensor Builder::admit(Operation *op, OnnxType type) {
   if (failed(verify(op)))
     refuse(lastDiagnostic);
-  for (Value operand : op->getOperands())
-    if (Value input = decidingInputs.lookup(operand))
-      decidingInputs.try_emplace(op->getResult(0), input);
-  return {op->getResult(0), type};
+  if (isNeeded &&
+      isa<graph::GatherOp, graph::GatherElementsOp, graph::GatherNDOp, graph::BoundOp>(op)) {
+    OpOperand &operand = op->getOpOperands().back();
+    Tensor indices{operand.get(), *getOnnxType(graph::getElementType(operand.get()))};
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPoint(op);
+    if (!isConstant(indices))
+      operand.set(select(isNeeded, indices, scalar(indices.type, 0)).value);
+  }
+  ++opCount;
+  folder.addResultOf(op);
+  return {op->getResult(0), type, this};
+}
+
+void Builder::onlyIf(Tensor condition, function_ref<void()> build) {
+  llvm::SaveAndRestore nested(isNeeded,
+                              isNeeded ? binary(BinaryKind::And, isNeeded, condition) : condition);
+  build();
 }
 
 //===- Constants ----------------------------------------------------------------------------===//
 
 Tensor Builder::constant(OnnxType type, TypedAttr elements) {
   Value value = arith::ConstantOp::create(builder, loc, elements);
-  evaluated[value] = elements;
-  return {value, type};
+  folder.addConstant(value, elements);
+  return {value, type, this};
 }
 
 /// A resource that points at the tensor's own bytes. Every variant of a model gets the same one.
@@ -102,9 +116,16 @@ Tensor Builder::constant(ShapeRef shape, ArrayRef<int64_t> elements) {
       HostTensor::fromElements(getType(OnnxType::Int64, shape), elements).toAttribute());
 }
 
-Tensor Builder::scalar(OnnxType type, double value) {
-  return constant(type, HostTensor::fromDoubles(getType(type, {}), value).toAttribute());
+Tensor Builder::constant(OnnxType type, ShapeRef shape, ArrayRef<double> elements) {
+  // Doubles become signed integers, which would stop at half an unsigned type's range.
+  if (isUnsigned(type) && type != OnnxType::Bool) {
+    auto held = RankedTensorType::get(shape, builder.getIntegerType(8 * getByteWidth(type), false));
+    return constant(type, HostTensor::fromDoubles(held, elements));
+  }
+  return constant(type, HostTensor::fromDoubles(getType(type, shape), elements).toAttribute());
 }
+
+Tensor Builder::scalar(OnnxType type, double value) { return constant(type, {}, value); }
 
 Tensor Builder::iota(int64_t count) { return create<graph::IotaOp>(OnnxType::Int64, count); }
 
@@ -112,12 +133,6 @@ Tensor Builder::sequence(OnnxType type, std::vector<Tensor> elements) {
   if (std::ssize(elements) > kMostUnrolled)
     refuse("a sequence may hold at most ", kMostUnrolled, " tensors");
   return {.type = type, .sequence = &sequences.emplace_back(std::move(elements))};
-}
-
-void Builder::countIteration() {
-  if (++iterations > kMostUnrolled)
-    refuse("Weft unrolls loops, and this model's run more than ", kMostUnrolled,
-           " iterations in all; export one iteration, and loop in your program");
 }
 
 //===- Ops ----------------------------------------------------------------------------------===//
@@ -151,15 +166,60 @@ Tensor Builder::reduce(ReduceKind kind, Tensor x, ShapeRef axes) {
                                  isUnsigned(x.type));
 }
 
+Tensor Builder::softmax(Tensor x, ShapeRef axes, bool log) {
+  return create<graph::SoftmaxOp>(x.type, x.shape(), x.value, axes, log);
+}
+
+Tensor Builder::matmul(Tensor x, Tensor y, OnnxType type) {
+  if (x.rank() < 2 || y.rank() < 2)
+    refuse("cannot multiply ", formatList(x.shape()), " by ", formatList(y.shape()));
+  Shape shape = broadcast({x.shape().drop_back(2), y.shape().drop_back(2)});
+  shape.append({x.shape()[x.rank() - 2], y.shape().back()});
+  return create<graph::MatMulOp>(type, shape, x.value, y.value);
+}
+
+Tensor Builder::gather(Tensor x, Tensor indices, int64_t axis) {
+  Shape shape(x.shape().take_front(axis));
+  llvm::append_range(shape, indices.shape());
+  llvm::append_range(shape, x.shape().drop_front(axis + 1));
+  return create<graph::GatherOp>(x.type, shape, x.value, indices.value, axis);
+}
+
+Tensor Builder::gatherElements(Tensor x, Tensor indices, int64_t axis) {
+  return create<graph::GatherElementsOp>(x.type, indices.shape(), x.value, indices.value, axis);
+}
+
+Tensor Builder::bound(Tensor indices, int64_t extent) {
+  return create<graph::BoundOp>(OnnxType::Int64, indices.shape(), indices.value, extent);
+}
+
+Tensor Builder::bitcast(Tensor x, OnnxType type) {
+  if (isFloat(x.type) == isFloat(type) && (x.type == type || !isFloat(type)))
+    return cast(x, type);
+  return create<graph::BitcastOp>(type, x.shape(), x.value);
+}
+
 Tensor Builder::cast(Tensor x, OnnxType type) {
   if (x.value.getType() == getType(type, x.shape()))
-    return {x.value, type};
+    return {x.value, type, this};
   return create<graph::CastOp>(type, x.shape(), x.value,
                                isUnsigned(isFloat(x.type) ? type : x.type));
 }
 
 Tensor Builder::reshape(Tensor x, ShapeRef shape) {
   return x.shape() == shape ? x : create<graph::ReshapeOp>(x.type, shape, x.value);
+}
+
+Tensor Builder::lay(Tensor vector, int64_t axis, int64_t rank) {
+  Shape shape(rank - axis, 1);
+  shape.front() = vector.count();
+  return reshape(vector, shape);
+}
+
+Tensor Builder::moveAxis(Tensor x, int64_t from, int64_t to) {
+  Shape permutation = graph::dropAxes(llvm::to_vector(llvm::seq(x.rank())), from);
+  permutation.insert(permutation.begin() + to, from);
+  return transpose(x, permutation);
 }
 
 Tensor Builder::transpose(Tensor x, ShapeRef permutation) {
@@ -201,6 +261,27 @@ Tensor Builder::concat(ArrayRef<Tensor> parts, int64_t axis) {
   return create<graph::ConcatOp>(first.type, shape, values, axis);
 }
 
+Tensor Builder::reverse(Tensor x, int64_t axis) {
+  int64_t size = x.shape()[axis];
+  return size > 1 ? slice(x, axis, size - 1, size, -1) : x;
+}
+
+Tensor Builder::pad(Tensor x, Tensor fill, ShapeRef low, ShapeRef high) {
+  Shape shape(x.shape());
+  for (auto [size, before, after] : llvm::zip_equal(shape, low, high))
+    size += before + after;
+  if (x.shape() == ShapeRef(shape))
+    return x;
+  return create<graph::PadOp>(x.type, shape, x.value, fill.value, low, high);
+}
+
+Tensor Builder::pad(Tensor x, int64_t axis, int64_t low, int64_t high, double fill) {
+  Shape lows(x.rank(), 0), highs(x.rank(), 0);
+  lows[axis] = low;
+  highs[axis] = high;
+  return pad(x, scalar(x.type, fill), lows, highs);
+}
+
 SmallVector<Tensor> Builder::recur(int64_t steps, ArrayRef<Tensor> initial,
                                    function_ref<SmallVector<Tensor>(ArrayRef<Tensor>)> step) {
   auto withSteps = [&](Tensor state) {
@@ -228,7 +309,7 @@ SmallVector<Tensor> Builder::recur(int64_t steps, ArrayRef<Tensor> initial,
   Value decider = op.getResult(0);
   for (Operation &made :
        llvm::make_early_inc_range(llvm::make_range(++op->getIterator(), block.end()))) {
-    if (Value input = decidingInputs.lookup(made.getResult(0)))
+    if (Value input = folder.findDecidingInput(made.getResult(0)))
       decider = input;
     if (llvm::any_of(made.getOperands(), [&](Value v) { return v.getParentBlock() == &body; }))
       made.moveBefore(&body, body.end());
@@ -239,60 +320,12 @@ SmallVector<Tensor> Builder::recur(int64_t steps, ArrayRef<Tensor> initial,
   te::YieldOp::create(inside, loc, after);
   for (auto [state, result] : llvm::zip_equal(states, op.getResults())) {
     state.value = result;
-    decidingInputs[result] = decider;
+    folder.addVariable(result, decider);
   }
   return states;
 }
 
 //===- Folding ------------------------------------------------------------------------------===//
-
-template <typename T>
-static T orRefuse(llvm::Expected<T> result) {
-  if (!result)
-    refuse(llvm::toString(result.takeError()));
-  return std::move(*result);
-}
-
-// An op is folded by lowering it and running the interpreter, so it is defined in one place only.
-TypedAttr Builder::evaluateOp(Operation *op) {
-  constexpr int64_t kMostElements = int64_t{1} << 30;
-  if (llvm::cast<ShapedType>(op->getResult(0).getType()).getNumElements() > kMostElements)
-    refuse("the result of ", quote(getNodeName(op->getLoc())), " is too large to compute now");
-  OwningOpRef<ModuleOp> scratch = ModuleOp::create(op->getLoc());
-  auto inside = OpBuilder::atBlockEnd(scratch->getBody());
-  Operation *copy = op->clone();
-  for (OpOperand &operand : copy->getOpOperands())
-    operand.set(arith::ConstantOp::create(inside, op->getLoc(), evaluated.at(operand.get())));
-  inside.insert(copy);
-  // This user keeps track of the result while the op is replaced.
-  auto user =
-      UnrealizedConversionCastOp::create(inside, op->getLoc(), TypeRange(), copy->getResults());
-  lowerToTE(*scratch);
-  return orRefuse(evaluateConstant(user.getOperand(0))).toAttribute();
-}
-
-HostTensor Builder::evaluate(Tensor x) {
-  if (Value input = decidingInputs.lookup(x.value)) {
-    StringRef name = getNodeName(input.getLoc());
-    refuse("it needs a value at compile time that depends on the input ", quote(name),
-           "; fix that input with --constant ", quoteForShell(name.str() + "=FILE"));
-  }
-  SmallVector<Value> pending = {x.value};
-  while (!pending.empty()) {
-    Value value = pending.back();
-    if (evaluated.contains(value)) {
-      pending.pop_back();
-      continue;
-    }
-    Operation *op = value.getDefiningOp();
-    for (Value operand : op->getOperands())
-      if (!evaluated.contains(operand))
-        pending.push_back(operand);
-    if (pending.back() == value)
-      evaluated.try_emplace(value, evaluateOp(op));
-  }
-  return orRefuse(HostTensor::fromAttribute(evaluated.at(x.value)));
-}
 
 /// Sizes, indices and scale factors. Constant expressions of weights are left to the planner.
 static bool isWorthFolding(Value value) {
@@ -304,7 +337,7 @@ void Builder::tidy() {
   // Users come first, so a whole expression is replaced by one constant.
   for (Operation &op : llvm::make_early_inc_range(llvm::drop_begin(llvm::reverse(block)))) {
     Tensor result{op.getResult(0)};
-    if (!op.use_empty() && !isa<arith::ConstantOp>(op) && isConstant(result) &&
+    if (!op.use_empty() && !isa<arith::ConstantOp>(op) && isCheapConstant(result) &&
         isWorthFolding(result.value)) {
       TypedAttr elements = about("node " + quote(getNodeName(op.getLoc())),
                                  [&] { return evaluate(result).toAttribute(); });

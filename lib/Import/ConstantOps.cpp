@@ -69,6 +69,23 @@ static Tensors importRange(Node &node) {
   return {b.cast(range, node.input(0).type)};
 }
 
+static Tensors importEyeLike(Node &node) {
+  Builder &b = node.b;
+  Tensor x = node.inputOfRank(0, 2);
+  Tensor diagonal = b.iota(x.shape()[1]) - b.iota(x.shape()[0], 0, 2);
+  return {b.cast(equal(diagonal, b.constant({}, node.integer("k", 0))),
+                 requireType(node.integer("dtype", llvm::to_underlying(x.type))))};
+}
+
+static Tensors importOneHot(Node &node) {
+  Builder &b = node.b;
+  Tensor indices = b.cast(node.input(0), OnnxType::Int64), values = node.inputOfShape(2, 2);
+  int64_t rank = indices.rank() + 1, axis = node.axis(rank, -1), depth = *node.constantInt(1);
+  Tensor classes = b.iota(depth, axis, rank);
+  indices = restoreAxes(b, where(indices < 0, indices + depth, indices), axis);
+  return {where(equal(indices, classes), b.slice(values, 0, 1, 1), b.slice(values, 0, 0, 1))};
+}
+
 static Tensors importIdentity(Node &node) { return {node.input(0)}; }
 
 static Tensors importDropout(Node &node) {
@@ -85,8 +102,14 @@ llvm::ArrayRef<Operator> getConstantOperators() {
   static constexpr Operator kRows[] = {
       {"Constant", 1, importConstant},
       {"ConstantOfShape", 9, importConstantOfShape, kInputs<0>},
-      {"Dropout", 7, importDropout, kInputs<2>},
+      {.op = "Dropout",
+       .since = 7,
+       .import = importDropout,
+       .constantInputs = kInputs<2>,
+       .limits = "Not in training mode."},
+      {.op = "EyeLike", .since = 9, .import = importEyeLike, .shapeInputs = kInputs<0>},
       {"Identity", 1, importIdentity},
+      {"OneHot", 9, importOneHot, kInputs<1>},
       {"Range", 11, importRange, kInputs<0, 1, 2>},
       {.op = "Shape", .since = 1, .import = importShape, .shapeInputs = kInputs<0>},
       {.op = "Size", .since = 1, .import = importSize, .shapeInputs = kInputs<0>},

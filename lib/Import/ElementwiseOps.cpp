@@ -65,7 +65,7 @@ static Tensors importLogical(Node &node) {
   Builder &b = node.b;
   for (size_t index : {0, 1}) {
     Tensor x = node.input(index), other = node.input(1 - index);
-    if (!b.isConstant(x) || b.isConstant(other))
+    if (!b.isCheapConstant(x) || b.isConstant(other))
       continue;
     HostTensor flags = b.evaluate(x);
     if (llvm::count(flags.getBytes(), Neutral) == x.count())
@@ -148,6 +148,14 @@ static Tensors castTo(Node &node, OnnxType type) {
 static Tensors importCast(Node &node) { return castTo(node, requireType(node.integer("to", 0))); }
 static Tensors importCastLike(Node &node) { return castTo(node, node.input(1).type); }
 
+static Tensors importBitCast(Node &node) {
+  Tensor x = node.input(0);
+  OnnxType type = requireType(node.integer("to", 0));
+  if (getByteWidth(type) != getByteWidth(x.type))
+    refuse(getName(x.type), " and ", getName(type), " differ in width");
+  return {node.b.bitcast(x, type)};
+}
+
 //===- Activations --------------------------------------------------------------------------===//
 
 static Tensors activate(Node &node, ActivationKind kind, float alpha = 1, float beta = 1) {
@@ -193,6 +201,17 @@ static Tensors importGelu(Node &node) {
   return activate(node, isExact ? ActivationKind::Gelu : ActivationKind::TanhGelu);
 }
 
+template <ActivationKind Kind>
+static Tensors importBiasedGelu(Node &node) {
+  Builder &b = node.b;
+  Tensor x = node.input(0), bias = node.inputWithin(1, x.shape());
+  return {b.cast(b.activate(Kind, bias ? b.widen(x) + b.widen(bias) : x, 1, 1), x.type)};
+}
+
+static Tensors importQuickGelu(Node &node) {
+  return activate(node, ActivationKind::Swish, node.real("alpha", 1.702F));
+}
+
 static Tensors importPRelu(Node &node) {
   Builder &b = node.b;
   Tensor x = node.input(0), slope = node.input(1);
@@ -214,6 +233,7 @@ llvm::ArrayRef<Operator> getElementwiseOperators() {
       {"Asinh", 9, importUnary<UnaryKind::Asinh>},
       {"Atan", 7, importUnary<UnaryKind::Atan>},
       {"Atanh", 9, importUnary<UnaryKind::Atanh>},
+      {"BitCast", 26, importBitCast},
       {"BitShift", 11, importBitShift},
       {"BitwiseAnd", 18, importBinary<BinaryKind::And>},
       {"BitwiseNot", 18, importUnary<UnaryKind::Not>},
@@ -258,6 +278,7 @@ llvm::ArrayRef<Operator> getElementwiseOperators() {
       {"Relu", 6, importRelu},
       {"Round", 11, importUnary<UnaryKind::Round>},
       {"Selu", 6, importSelu},
+      {"Shrink", 9},
       {"Sigmoid", 6, importActivation<ActivationKind::Sigmoid>},
       {"Sign", 9, importSign},
       {"Sin", 7, importUnary<UnaryKind::Sin>},
@@ -270,8 +291,13 @@ llvm::ArrayRef<Operator> getElementwiseOperators() {
       {"Swish", 24, importActivationWithAlpha<ActivationKind::Swish>},
       {"Tan", 7, importUnary<UnaryKind::Tan>},
       {"Tanh", 6, importUnary<UnaryKind::Tanh>},
+      {"ThresholdedRelu", 10},
       {"Where", 9, importWhere},
       {"Xor", 7, importBinary<BinaryKind::Xor>},
+      foreign("com.microsoft.BiasGelu", importBiasedGelu<ActivationKind::Gelu>, "TT"),
+      foreign("com.microsoft.FastGelu", importBiasedGelu<ActivationKind::TanhGelu>, "Tt"),
+      foreign("com.microsoft.Gelu", importActivation<ActivationKind::Gelu>, "T"),
+      foreign("com.microsoft.QuickGelu", importQuickGelu, "T"),
   };
   return kRows;
 }

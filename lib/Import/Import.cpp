@@ -1,9 +1,11 @@
 // The importer from top to bottom: survey the model, fix its sizes, import its nodes, tidy up.
 
+#include "Cut.h"
 #include "Scope.h"
 #include "Sizes.h"
 #include "dialects/TE/TE.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -30,7 +32,8 @@ ModelDescription OnnxModel::describe() const {
                                .nodeCount = std::ssize(graph.nodes),
                                .outputs = graph.outputs,
                                .symbols = getSymbols(graph),
-                               .unsupported = survey.unsupported};
+                               .unsupported = survey.unsupported,
+                               .cut = survey.cut};
   for (const auto &weight : graph.initializers)
     description.weightBytes += std::ssize(weight.second.bytes);
   for (const DeclaredPort &input : graph.inputs)
@@ -50,8 +53,16 @@ static std::vector<std::string> chooseOutputs(const GraphDef &graph, const Impor
     defined.insert_range(node.outputs);
   defined.erase("");
 
-  std::vector<std::string> outputs =
-      options.outputs.empty() ? getNames(graph.outputs) : options.outputs;
+  std::vector<std::string> outputs;
+  if (options.outputs.empty())
+    outputs = getNames(graph.outputs);
+  for (const std::string &entry : options.outputs) {
+    if (defined.contains(entry))
+      outputs.push_back(entry);
+    else
+      for (StringRef name : llvm::split(entry, ','))
+        outputs.push_back(name.str());
+  }
   llvm::StringSet<> seen;
   for (const std::string &name : outputs) {
     if (!seen.insert(name).second)
@@ -69,11 +80,14 @@ static std::vector<std::string> chooseOutputs(const GraphDef &graph, const Impor
 
 /// Binds the main graph's inputs in `scope`, and returns those that `@main` takes.
 static std::vector<Port> bindInputs(const GraphDef &graph, const ImportOptions &options,
-                                    const Sizes &sizes, importer::Builder &b, Scope &scope) {
-  llvm::StringSet<> needed = findNeededTensors(graph, options.outputs);
+                                    ArrayRef<std::string> outputs, const Sizes &sizes,
+                                    importer::Builder &b, Scope &scope) {
+  llvm::StringSet<> needed = findNeededTensors(graph, outputs);
   SmallVector<const DeclaredPort *> inputs;
   for (const DeclaredPort &input : graph.inputs) {
     b.setName(input.name);
+    if (input.name.empty())
+      refuse("an input has no name");
     if (auto fixed = options.constants.find(input.name); fixed != options.constants.end())
       scope.bind(input.name, b.constant(*input.type, fixed->second));
     else if (!graph.initializers.contains(input.name) &&
@@ -104,6 +118,21 @@ static Port describeOutput(const GraphDef &graph, const Sizes &sizes, const std:
   return {name, tensor.type, tensor.shape(), sizes.getOutputSymbols(declared, tensor.shape())};
 }
 
+static Tensors runOrSuggestCut(Scope &scope, const GraphDef &graph, ArrayRef<std::string> outputs) {
+  try {
+    return scope.run(outputs);
+  } catch (const Refusal &refusal) {
+    std::vector<std::string> cut;
+    if (refusal.neededInput)
+      cut = findCut(graph, outputs, scope.current);
+    if (cut.empty())
+      throw;
+    throw Refusal(Twine(refusal.what()) + ", or cut the graph before this node with " +
+                      formatCut(cut),
+                  refusal.neededInput);
+  }
+}
+
 static ImportedModel importModel(const Model &model, MLIRContext &context,
                                  const ImportOptions &options) {
   const GraphDef &graph = model.graph;
@@ -124,22 +153,35 @@ static ImportedModel importModel(const Model &model, MLIRContext &context,
   importer::Builder b(context, block);
   Shared shared{model, survey, b};
   Scope scope(shared, graph);
-  imported.signature.inputs = bindInputs(graph, options, sizes, b, scope);
+  imported.signature.inputs = bindInputs(graph, options, outputs, sizes, b, scope);
   SmallVector<Value> results;
-  for (auto [name, tensor] : llvm::zip_equal(outputs, scope.run(outputs))) {
+  for (auto [name, tensor] : llvm::zip_equal(outputs, runOrSuggestCut(scope, graph, outputs))) {
     imported.signature.outputs.push_back(describeOutput(graph, sizes, name, tensor));
     results.push_back(tensor.value);
   }
   builder.setInsertionPointToEnd(&block);
   func::ReturnOp::create(builder, loc, results);
   main.setType(builder.getFunctionType(block.getArgumentTypes(), ValueRange(results).getTypes()));
+  for (const Port &port : llvm::concat<Port>(imported.signature.inputs, imported.signature.outputs))
+    if (StringRef name = port.name; name.contains('\0'))
+      refuse("the input or output ", quote(name.split('\0').first),
+             " has a zero byte in its name, which a C string cannot hold; rename it");
   b.tidy();
   return imported;
 }
 
 llvm::Expected<ImportedModel> OnnxModel::import(MLIRContext &context,
                                                 const ImportOptions &options) const {
-  return catchRefusal([&] { return importModel(*model, context, options); });
+  ImportOptions current = options;
+  while (true) {
+    try {
+      return importModel(*model, context, current);
+    } catch (const Refusal &refusal) {
+      if (!refusal.neededInput ||
+          !current.constants.insert(current.offered.extract(*refusal.neededInput)).inserted)
+        return llvm::createStringError(Twine(refusal.what()));
+    }
+  }
 }
 
 } // namespace weft

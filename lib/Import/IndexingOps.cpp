@@ -1,5 +1,6 @@
 // Operators that pick elements by position: slices, padding and gathers.
 
+#include "Families.h"
 #include "Operators.h"
 
 #include <numeric>
@@ -150,13 +151,7 @@ static Tensors importPad(Node &node) {
       x = padByCopying(b, x, mode, axis, low[axis], high[axis]);
     return {x};
   }
-  Shape shape(x.shape());
-  for (int64_t axis : axes)
-    shape[axis] += low[axis] + high[axis];
-  if (x.shape() == ShapeRef(shape))
-    return {x};
-  Tensor fill = node.input(2) ? node.scalarInput(2) : b.scalar(x.type, value);
-  return {b.create<graph::PadOp>(x.type, shape, x.value, fill.value, low, high)};
+  return {b.pad(x, node.input(2) ? node.scalarInput(2) : b.scalar(x.type, value), low, high)};
 }
 
 //===- Gathers ------------------------------------------------------------------------------===//
@@ -175,33 +170,44 @@ static std::optional<Run> asRun(Shape indices, int64_t size) {
   return Run{indices.front(), std::ssize(indices), step};
 }
 
+Tensor take(Builder &b, Tensor x, int64_t axis, ShapeRef indices) {
+  int64_t size = x.shape()[axis], count = std::ssize(indices);
+  if (std::optional<Run> run = count == 0 ? Run{0, 0, 1} : asRun(Shape(indices), size))
+    return b.slice(x, axis, run->start, run->count, run->step);
+  int64_t repeats = count / size;
+  if (count % size != 0 ||
+      llvm::any_of(llvm::seq(count), [&](int64_t at) { return indices[at] != at / repeats; }))
+    return b.gather(x, b.constant(count, indices), axis);
+  ShapeRef before = x.shape().take_front(axis), after = x.shape().drop_front(axis + 1);
+  Tensor copies = b.expand(restoreAxes(b, x, axis + 1), join({before, size, repeats, after}));
+  return b.reshape(copies, join({before, count, after}));
+}
+
 static Tensors importGather(Node &node) {
   Builder &b = node.b;
   Tensor x = node.input(0), indices = node.input(1);
   int64_t axis = node.axis(x.rank(), 0), size = x.shape()[axis];
-  Shape shape(x.shape().take_front(axis));
-  llvm::append_range(shape, indices.shape());
-  llvm::append_range(shape, x.shape().drop_front(axis + 1));
-  if (indices.count() > 0 && b.isConstant(indices)) {
+  if (indices.count() > 0 && b.isCheapConstant(indices)) {
     // `x[2]` and `x[[1, 3, 5]]` are slices, which fuse better than reads at indices from data.
     Shape values = b.evaluateInts(indices);
     if (std::optional<Run> run = asRun(values, size))
-      return {b.reshape(b.slice(x, axis, run->start, run->count, run->step), shape)};
+      return {b.reshape(
+          b.slice(x, axis, run->start, run->count, run->step),
+          join({x.shape().take_front(axis), indices.shape(), x.shape().drop_front(axis + 1)}))};
     if (values.size() == 1)
       refuse("index ", values.front(), " is outside axis ", axis, " of ", formatList(x.shape()));
   }
-  return {b.create<graph::GatherOp>(x.type, shape, x.value, indices.value, axis)};
+  return {b.gather(x, indices, axis)};
 }
 
 static Tensors importGatherElements(Node &node) {
-  Tensor x = node.input(0), indices = node.input(1);
-  return {node.b.create<graph::GatherElementsOp>(x.type, indices.shape(), x.value, indices.value,
-                                                 node.axis(x.rank(), 0))};
+  Tensor x = node.input(0);
+  return {node.b.gatherElements(x, node.input(1), node.axis(x.rank(), 0))};
 }
 
 /// The row-major positions in `shape` that constant coordinates name, if they are a run.
 static std::optional<Run> asRun(Builder &b, Tensor coordinates, ShapeRef shape) {
-  if (coordinates.count() == 0 || !b.isConstant(coordinates))
+  if (coordinates.count() == 0 || !b.isCheapConstant(coordinates))
     return std::nullopt;
   Shape positions(coordinates.count() / std::ssize(shape), 0);
   for (auto [at, index] : llvm::enumerate(b.evaluateInts(coordinates))) {
@@ -231,12 +237,69 @@ static Tensors importGatherND(Node &node) {
   return {b.create<graph::GatherNDOp>(x.type, shape, x.value, indices.value, batch)};
 }
 
+static Tensors importReverseSequence(Node &node) {
+  Builder &b = node.b;
+  Tensor x = node.input(0);
+  int64_t time = node.integer("time_axis", 0), batch = node.integer("batch_axis", 1);
+  if (x.rank() < 2 || std::min(time, batch) != 0 || std::max(time, batch) != 1)
+    refuse("time_axis and batch_axis must be the first two axes of ", formatList(x.shape()));
+  int64_t steps = x.shape()[time];
+  Tensor lengths =
+      b.lay(b.bound(node.inputOfShape(1, x.shape()[batch]), steps + 1), batch, x.rank());
+  Tensor step = b.iota(steps, time, x.rank());
+  Tensor source = where(step < lengths, lengths - 1 - step, step);
+  return {b.gatherElements(x, b.expand(source, x.shape()), time)};
+}
+
+//===- Shapes that follow from a constant's values ------------------------------------------===//
+
+/// The row-major positions of the elements that are not zero.
+static Shape findNonZero(Builder &b, Tensor x) {
+  if (!b.isConstant(x))
+    b.refuseVariable(x, "the shape of its result");
+  HostTensor flags = b.evaluate(b.cast(x, OnnxType::Bool));
+  Shape positions;
+  for (auto [position, flag] : llvm::enumerate(flags.getBytes()))
+    if (flag)
+      positions.push_back(static_cast<int64_t>(position));
+  return positions;
+}
+
+static Tensors importNonZero(Node &node) {
+  Builder &b = node.b;
+  Tensor x = node.input(0);
+  Shape positions = findNonZero(b, x), strides;
+  for (int64_t axis : llvm::seq(x.rank()))
+    strides.push_back(std::max<int64_t>(countElements(x.shape().drop_front(axis + 1)), 1));
+  return {b.constant(std::ssize(positions), positions) / b.constant({x.rank(), 1}, strides) %
+          b.constant({x.rank(), 1}, x.shape())};
+}
+
+static Tensors importCompress(Node &node) {
+  Tensor x = node.input(0);
+  if (!node.attribute<int64_t>("axis"))
+    x = node.b.reshape(x, x.count());
+  int64_t axis = node.axis(x.rank(), 0);
+  Shape kept = findNonZero(node.b, node.inputOfRank(1, 1));
+  if (!kept.empty() && kept.back() >= x.shape()[axis])
+    refuse("index ", kept.back(), " is outside axis ", axis, " of ", formatList(x.shape()));
+  return {take(node.b, x, axis, kept)};
+}
+
 llvm::ArrayRef<Operator> getIndexingOperators() {
   static constexpr Operator kRows[] = {
+      {"CenterCropPad", 18, nullptr, kInputs<1>},
+      {"Compress", 9, importCompress, kInputs<1>},
       {"Gather", 1, importGather},
       {"GatherElements", 11, importGatherElements},
       {"GatherND", 11, importGatherND},
-      {"Pad", 2, importPad, kInputs<1, 3>},
+      {"NonZero", 9, importNonZero, kInputs<0>},
+      {.op = "Pad",
+       .since = 2,
+       .import = importPad,
+       .constantInputs = kInputs<1, 3>,
+       .limits = "Outside constant mode, the padding may be at most about 60 times the axis."},
+      {"ReverseSequence", 10, importReverseSequence},
       {"Slice", 1, importSlice, kInputs<1, 2, 3, 4>},
       {"Split", 2, importSplit, kInputs<1>},
       {"Trilu", 14, importTrilu},

@@ -1,5 +1,6 @@
 // Reads model and tensor files, and says what a file is when it is neither.
 
+#include "Census.h"
 #include "Proto.h"
 
 #include "onnx/defs/parser.h"
@@ -55,6 +56,7 @@ static void parseText(onnx::ModelProto &proto, StringRef bytes) {
   bytes.consume_front("\xEF\xBB\xBF"); // A byte order mark, which some editors add.
   if (bytes.contains('\0'))
     refuse("this is not UTF-8 text; save it as UTF-8 or, if it is a binary model, name it .onnx");
+  checkSizeOfText(bytes);
   std::string text = bytes.str(), problem;
   try {
     onnx::OnnxParser parser(text.c_str());
@@ -76,6 +78,7 @@ static Model convertModel(const std::shared_ptr<Source> &source) {
   Opsets opsets = getOpsets(proto.opset_import());
   if (opsets.empty())
     refuse("the model names no opset, so it may be truncated; download or export it again");
+  checkExpandedSize(*source);
   return {.producer =
               StringRef(proto.producer_name() + " " + proto.producer_version()).trim().str(),
           .name = proto.graph().name(),
@@ -85,18 +88,22 @@ static Model convertModel(const std::shared_ptr<Source> &source) {
           .source = source};
 }
 
-Model loadModel(StringRef path) {
-  return about(path, [&] {
-    auto source = std::make_shared<Source>();
-    source->path = path.str();
-    source->files.insert(path.str());
-    std::unique_ptr<llvm::MemoryBuffer> file = readFile(path);
-    if (path.ends_with(".onnxtxt"))
-      parseText(source->proto, file->getBuffer());
-    else if (!parseBinary(source->proto, file->getBuffer()) || !source->proto.has_graph())
-      refuse(diagnose(file->getBuffer()));
+static Model readModel(StringRef path, StringRef bytes) {
+  auto source = std::make_shared<Source>();
+  source->path = path.str();
+  source->files.insert(path.str());
+  if (path.ends_with(".onnxtxt")) {
+    parseText(source->proto, bytes);
     return convertModel(source);
-  });
+  }
+  checkSizeOfBinary(bytes);
+  if (!parseBinary(source->proto, bytes) || !source->proto.has_graph())
+    refuse(diagnose(bytes));
+  return convertModel(source);
+}
+
+Model loadModel(StringRef path) {
+  return about(path, [&] { return readModel(path, readFile(path)->getBuffer()); });
 }
 
 Model parseModel(StringRef text) {

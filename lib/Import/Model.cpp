@@ -1,5 +1,6 @@
 #include "Model.h"
 
+#include "Limits.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/InterleavedRange.h"
 
@@ -18,19 +19,25 @@ std::string DeclaredPort::formatType() const {
   return typeName + llvm::interleaved_array(sizes).str();
 }
 
-} // namespace weft
-
-namespace weft::importer {
-
 std::string quoteForShell(llvm::StringRef word) {
-  if (llvm::all_of(
-          word, [](char c) { return llvm::isAlnum(c) || llvm::StringRef("_-=./:").contains(c); }))
+  auto isPlain = [](char c) { return llvm::isAlnum(c) || llvm::StringRef("_-=./:,+").contains(c); };
+  if (!word.empty() && llvm::all_of(word, isPlain))
     return word.str();
   return "'" + llvm::join(llvm::split(word, '\''), "'\\''") + "'";
 }
 
+} // namespace weft
+
+namespace weft::importer {
+
+void checkRank(int64_t rank) {
+  if (rank > kMostRank)
+    refuse("a tensor has ", rank, " axes, and Weft's limit is ", kMostRank);
+}
+
 int64_t countElements(ShapeRef shape) {
   constexpr int64_t kMostElements = int64_t{1} << 40;
+  checkRank(std::ssize(shape));
   // Empty axes are skipped, so that no product of some of the sizes can overflow either.
   int64_t count = 1;
   for (int64_t size : shape) {

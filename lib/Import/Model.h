@@ -7,6 +7,7 @@
 #include "weft/Import/Import.h"
 #include "llvm/ADT/StringMap.h"
 
+#include <set>
 #include <variant>
 
 namespace onnx {
@@ -20,7 +21,10 @@ using graph::formatList;
 using graph::Shape;
 using graph::ShapeRef;
 
-/// Refuses a negative size, or more elements than any machine holds.
+/// Refuses too many axes.
+void checkRank(int64_t rank);
+
+/// Refuses that, a negative size, or more elements than any machine holds.
 int64_t countElements(ShapeRef shape);
 
 /// The name of any of ONNX's element types, even one that Weft lacks.
@@ -105,6 +109,15 @@ using InputTypes = llvm::ArrayRef<std::optional<InputType>>;
 
 /// Refuses a node whose inputs, outputs or attributes are not those that ONNX specifies.
 void checkAgainstSchema(const NodeDef &node, InputTypes inputs);
+
+/// The same for an operator that ONNX does not specify. See `Operator::signature`.
+void checkAgainstSignature(const NodeDef &node, llvm::StringRef signature, InputTypes inputs);
+
+/// ONNX's operators, in any opset that Weft reads.
+std::set<std::string> getStandardOperators();
+
+/// What the newest schema of one of them calls an input.
+std::string getInputName(const std::string &op, unsigned index);
 
 /// Whether the model or ONNX defines the node's operator by a function.
 bool hasFunctionBody(const NodeDef &node);

@@ -1,5 +1,6 @@
 #include "Node.h"
 
+#include "Scope.h"
 #include "llvm/ADT/StringExtras.h"
 
 using llvm::StringRef;
@@ -12,6 +13,34 @@ Tensor Node::scalarInput(size_t index) {
     refuse("its input ", quote(def.inputs[index]), " must be a scalar, but has the shape ",
            formatList(x.shape()));
   return x ? b.reshape(x, {}) : x;
+}
+
+Tensor Node::inputOfRank(size_t index, int64_t rank) {
+  Tensor x = input(index);
+  if (x && x.rank() != rank)
+    refuse("its input ", quote(def.inputs[index]), " must have rank ", rank, ", but has the shape ",
+           formatList(x.shape()));
+  return x;
+}
+
+Tensor Node::inputOfShape(size_t index, ShapeRef shape) {
+  Tensor x = input(index);
+  if (x && x.shape() != shape)
+    refuse("its input ", quote(def.inputs[index]), " must have the shape ", formatList(shape),
+           ", but has ", formatList(x.shape()));
+  return x;
+}
+
+Tensor Node::inputWithin(size_t index, ShapeRef shape) {
+  Tensor x = input(index);
+  if (x && !graph::broadcastsTo(x.shape(), shape))
+    refuse("its input ", quote(def.inputs[index]), ", of shape ", formatList(x.shape()),
+           ", does not broadcast to ", formatList(shape));
+  return x;
+}
+
+std::optional<int64_t> Node::constantInt(size_t index) {
+  return input(index) ? std::optional(b.evaluateInts(scalarInput(index)).front()) : std::nullopt;
 }
 
 std::optional<Shape> Node::constantInts(size_t index) {
@@ -62,7 +91,11 @@ void Node::checkAllUnderstood() const {
 }
 
 Tensors Node::inlineGraph(StringRef name, llvm::ArrayRef<Tensor> arguments) {
-  return importSubgraph(**attribute<std::shared_ptr<const GraphDef>>(name), arguments);
+  return scope.importSubgraph(def, **attribute<std::shared_ptr<const GraphDef>>(name), arguments);
+}
+
+Tensors Node::inlineIteration(StringRef name, llvm::ArrayRef<Tensor> arguments) {
+  return scope.importIteration(def, **attribute<std::shared_ptr<const GraphDef>>(name), arguments);
 }
 
 OnnxType readStashType(Node &node) {
@@ -93,6 +126,30 @@ Tensor stack(Builder &b, llvm::ArrayRef<Tensor> parts, int64_t axis) {
   return b.concat(slabs, axis);
 }
 
+Tensor restoreAxes(Builder &b, Tensor reduced, ShapeRef axes) {
+  Shape shape(reduced.shape());
+  for (int64_t axis : axes)
+    shape.insert(shape.begin() + axis, 1);
+  return b.reshape(reduced, shape);
+}
+
+Tensor pick(Builder &b, Tensor x, int64_t axis, int64_t index) {
+  return b.reshape(b.slice(x, axis, index, 1), graph::dropAxes(x.shape(), axis));
+}
+
+Tensor foldAround(Builder &b, Tensor x, int64_t axis) {
+  ShapeRef shape = x.shape();
+  return b.reshape(x, {countElements(shape.take_front(axis)), shape[axis],
+                       countElements(shape.drop_front(axis + 1))});
+}
+
+Shape join(std::initializer_list<ShapeRef> parts) {
+  Shape shape;
+  for (ShapeRef part : parts)
+    llvm::append_range(shape, part);
+  return shape;
+}
+
 int64_t normalizeAxis(int64_t axis, int64_t rank) {
   if (axis < -rank || axis >= rank)
     refuse("there is no axis ", axis, " in a tensor of rank ", rank);
@@ -100,6 +157,7 @@ int64_t normalizeAxis(int64_t axis, int64_t rank) {
 }
 
 Shape normalizeAxes(ShapeRef axes, int64_t rank) {
+  checkRank(rank);
   Shape normal;
   for (int64_t axis : axes) {
     if (llvm::is_contained(normal, normalizeAxis(axis, rank)))

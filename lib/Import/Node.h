@@ -1,22 +1,21 @@
 // What an operator's importer sees: one node, whose inputs have been imported.
 #pragma once
 
-#include "Builder.h"
+#include "Arithmetic.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace weft::importer {
 
 using Tensors = llvm::SmallVector<Tensor>;
 
-/// The node has passed ONNX's schema, so its required inputs and attributes are there, and have the
-/// types that the schema allows. Their shapes and values may be anything.
+class Scope;
+
+/// The node has passed its schema or signature, so its required inputs and attributes are there,
+/// and have the types that the schema allows. Their shapes and values may be anything.
 class Node {
 public:
-  using SubgraphImporter = llvm::function_ref<Tensors(const GraphDef &, llvm::ArrayRef<Tensor>)>;
-
-  Node(Builder &b, const NodeDef &def, llvm::ArrayRef<Tensor> inputs,
-       SubgraphImporter importSubgraph)
-      : b(b), def(def), given(inputs), importSubgraph(importSubgraph) {}
+  Node(Builder &b, const NodeDef &def, llvm::ArrayRef<Tensor> inputs, Scope &scope)
+      : b(b), def(def), given(inputs), scope(scope) {}
 
   int64_t opset() const { return def.opset; }
   int64_t outputCount() const { return std::ssize(def.outputs); }
@@ -30,6 +29,14 @@ public:
   llvm::ArrayRef<Tensor> inputs() const { return given; }
   /// An input that must hold one element, as a tensor of rank 0.
   Tensor scalarInput(size_t index);
+  /// An input that must have this rank, if it is there.
+  Tensor inputOfRank(size_t index, int64_t rank);
+  /// An input that must have this shape, if it is there.
+  Tensor inputOfShape(size_t index, ShapeRef shape);
+  /// An input that must broadcast to this shape, if it is there.
+  Tensor inputWithin(size_t index, ShapeRef shape);
+  /// An input of one integer that must be known at compile time.
+  std::optional<int64_t> constantInt(size_t index);
   /// The elements of an integer input that must be known at compile time.
   std::optional<Shape> constantInts(size_t index);
   /// A list that is the attribute `name` before opset `since`, and input `index` from then on.
@@ -59,13 +66,15 @@ public:
 
   /// Imports the graph that an attribute holds, in place, and gives its outputs.
   Tensors inlineGraph(llvm::StringRef name, llvm::ArrayRef<Tensor> arguments = {});
+  /// The same for one iteration of a loop, which counts towards the limits on unrolling.
+  Tensors inlineIteration(llvm::StringRef name, llvm::ArrayRef<Tensor> arguments);
 
   Builder &b;
 
 private:
   const NodeDef &def;
   llvm::ArrayRef<Tensor> given;
-  SubgraphImporter importSubgraph;
+  Scope &scope;
   llvm::StringSet<> understood;
 };
 
@@ -77,6 +86,18 @@ bool isTrue(Builder &b, Tensor condition);
 
 /// Joins tensors of one shape along a new axis, which may count from the back.
 Tensor stack(Builder &b, llvm::ArrayRef<Tensor> parts, int64_t axis);
+
+/// Gives `reduced` the axes that it has lost, with size 1.
+Tensor restoreAxes(Builder &b, Tensor reduced, ShapeRef axes);
+
+/// Element `index` of `axis`, without that axis.
+Tensor pick(Builder &b, Tensor x, int64_t axis, int64_t index);
+
+/// `x` as [before, along, after] `axis`.
+Tensor foldAround(Builder &b, Tensor x, int64_t axis);
+
+/// The sizes of all the parts, one after another.
+Shape join(std::initializer_list<ShapeRef> parts);
 
 /// Counts an axis from the front.
 int64_t normalizeAxis(int64_t axis, int64_t rank);

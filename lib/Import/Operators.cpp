@@ -1,43 +1,33 @@
 #include "Operators.h"
 
-namespace weft {
+namespace weft::importer {
 
-using importer::Operator;
-
-/// Each operator's rows, oldest first.
-using Table = std::map<llvm::StringRef, std::vector<const Operator *>>;
-
-static const Table &getTable() {
-  using namespace importer;
+const Table &getTable() {
   static const Table table = [] {
     Table rows;
-    for (llvm::ArrayRef<Operator> family :
-         {getConstantOperators(), getContractionOperators(), getControlOperators(),
-          getElementwiseOperators(), getIndexingOperators(), getRecurrentOperators(),
-          getReductionOperators(), getScatterOperators(), getSequenceOperators(),
-          getShapeOperators()})
-      for (const Operator &row : family)
+    for (auto getFamily :
+         {getAttentionOperators,   getConstantOperators,    getContractionOperators,
+          getControlOperators,     getConvolutionOperators, getEinsumOperators,
+          getElementwiseOperators, getIndexingOperators,    getNormalizationOperators,
+          getOrderingOperators,    getPoolingOperators,     getQuantizedOperators,
+          getRecurrentOperators,   getReductionOperators,   getResizeOperators,
+          getSamplingOperators,    getScatterOperators,     getSequenceOperators,
+          getShapeOperators,       getSignalOperators})
+      for (const Operator &row : getFamily())
         rows[row.op].push_back(&row);
     return rows;
   }();
   return table;
 }
 
-const Operator *importer::findOperator(const NodeDef &node) {
+const Operator *findOperator(const NodeDef &node) {
   auto rows = getTable().find(node.op);
   if (node.function || rows == getTable().end())
     return nullptr;
   for (const Operator *row : llvm::reverse(rows->second))
     if (row->since <= node.opset)
-      return row;
+      return row->import ? row : nullptr;
   return nullptr;
 }
 
-std::map<std::string, int64_t> getSupportedOperators() {
-  std::map<std::string, int64_t> operators;
-  for (const auto &[op, rows] : getTable())
-    operators[op.str()] = rows.front()->since;
-  return operators;
-}
-
-} // namespace weft
+} // namespace weft::importer

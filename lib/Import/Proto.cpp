@@ -46,7 +46,8 @@ fs::path ExternalFiles::locate(const std::string &location) const {
     refuse("its external data ", quote(location),
            " is outside the model's folder; put the data beside the model");
   };
-  if (folders.empty() || !isInside(fs::path(location).lexically_normal()))
+  if (folders.empty() || location.find('\0') != std::string::npos ||
+      !isInside(fs::path(location).lexically_normal()))
     refuseOutside();
   for (const fs::path &folder : folders) {
     std::error_code error;
@@ -159,6 +160,11 @@ Opsets getOpsets(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdPro
   return opsets;
 }
 
+const onnx::FunctionProto *Source::findFunction(const onnx::NodeProto &node) const {
+  auto found = functions.find({getDomain(node.domain()), node.op_type(), node.overload()});
+  return found == functions.end() ? nullptr : found->second;
+}
+
 static DeclaredPort convertPort(const onnx::ValueInfoProto &proto) {
   DeclaredPort port{.name = proto.name(), .typeName = "?"};
   const onnx::TypeProto &type = proto.type();
@@ -232,15 +238,13 @@ NodeDef GraphConverter::convert(const onnx::NodeProto &proto) {
                .name = proto.name(),
                .inputs = {proto.input().begin(), proto.input().end()},
                .outputs = {proto.output().begin(), proto.output().end()},
+               .function = source.findFunction(proto),
                .proto = &proto};
   for (const std::string &output : node.outputs)
     if (node.name.empty())
       node.name = output;
   if (auto opset = opsets.find(domain); opset != opsets.end())
     node.opset = opset->second;
-  auto function = source.functions.find({domain, proto.op_type(), proto.overload()});
-  if (function != source.functions.end())
-    node.function = function->second;
   for (const onnx::AttributeProto &attribute : proto.attribute())
     node.attributes[attribute.name()] =
         about(node.op + " " + quote(node.name), [&] { return convert(attribute); });

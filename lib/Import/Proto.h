@@ -31,6 +31,9 @@ private:
 
 /// A model's file, as it was read.
 struct Source {
+  /// The model's own definition of the node's operator, or null.
+  const onnx::FunctionProto *findFunction(const onnx::NodeProto &node) const;
+
   std::filesystem::path path;
   /// That file, and the external data that converting its graphs has opened.
   mutable std::set<std::string> files;

@@ -171,8 +171,7 @@ Tensor Layer::getPart(Input input, int64_t part) {
 }
 
 Tensor Layer::multiply(Tensor value, Input weights, int64_t gate) {
-  return b.create<graph::MatMulOp>(value.type, {steps, batch, size}, value.value,
-                                   b.transpose(getPart(weights, gate), {1, 0}).value);
+  return b.matmul(value, b.transpose(getPart(weights, gate), {1, 0}), value.type);
 }
 
 Tensor Layer::addBias(Tensor value, ShapeRef parts) {
@@ -199,19 +198,12 @@ Tensor Layer::activateGate(size_t which, Tensor sum) const {
 }
 
 Tensor Layer::orient(Tensor value) {
-  bool isBackward = (order == Reverse || direction == 1) && steps > 1;
-  return isBackward ? b.slice(value, 0, steps - 1, steps, -1) : value;
+  return order == Reverse || direction == 1 ? b.reverse(value, 0) : value;
 }
 
-/// As [batch, 1]. They pass through a gather, which faults on one that is not from 0 to `steps`.
+/// As [batch, 1].
 Tensor Layer::readLengths() {
-  if (!node.input(Lengths))
-    return {};
-  Tensor given = b.reshape(b.cast(node.input(Lengths), OnnxType::Int64), {batch, 1});
-  Tensor index = b.select(b.compare(Predicate::Lt, given, 0),
-                          b.scalar(OnnxType::Int64, static_cast<double>(steps + 1)), given);
-  return b.create<graph::GatherOp>(OnnxType::Int64, given.shape(), b.iota(steps + 1).value,
-                                   index.value, int64_t{0});
+  return node.input(Lengths) ? b.lay(b.bound(node.input(Lengths), steps + 1), 0, 2) : Tensor();
 }
 
 Tensors Layer::run(llvm::ArrayRef<Input> initialStates, Cell cell) {

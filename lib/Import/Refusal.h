@@ -8,12 +8,17 @@
 #include "llvm/Support/Error.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <optional>
 #include <stdexcept>
 
 namespace weft::importer {
 
 struct Refusal : std::runtime_error {
-  using std::runtime_error::runtime_error;
+  explicit Refusal(const llvm::Twine &message, std::optional<std::string> neededInput = {})
+      : std::runtime_error(message.str()), neededInput(std::move(neededInput)) {}
+
+  /// An input that the model could be imported with, if its value were fixed.
+  std::optional<std::string> neededInput;
 };
 
 template <typename... Parts>
@@ -26,16 +31,13 @@ template <typename... Parts>
 
 inline std::string quote(llvm::StringRef name) { return ("\"" + name + "\"").str(); }
 
-/// `word` as one argument of a command that the user may paste.
-std::string quoteForShell(llvm::StringRef word);
-
 /// Runs `action`, and names `subject` at the start of any refusal.
 template <typename Action>
 auto about(const llvm::Twine &subject, Action action) {
   try {
     return action();
   } catch (const Refusal &refusal) {
-    refuse(subject, ": ", refusal.what());
+    throw Refusal(subject + ": " + refusal.what(), refusal.neededInput);
   }
 }
 

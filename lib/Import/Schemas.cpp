@@ -3,6 +3,7 @@
 #include "Proto.h"
 
 #include "onnx/defs/schema.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace weft::importer {
 
@@ -45,7 +46,11 @@ void checkAgainstSchema(const NodeDef &node, InputTypes inputs) {
     if (!input)
       continue;
     std::string name = getSchemaName(*input);
-    if (llvm::none_of(formal.GetTypes(), [&](onnx::DataType type) { return *type == name; }))
+    // An optional that holds something is imported as that thing.
+    auto isAllowed = [&](onnx::DataType type) {
+      return *type == name || *type == "optional(" + name + ")";
+    };
+    if (llvm::none_of(formal.GetTypes(), isAllowed))
       refuse("in opset ", node.opset, " its input ", formal.GetName(), " cannot be ",
              input->isSequence ? "a sequence of " : "", getName(input->element));
     OnnxType first = typeParameters.try_emplace(formal.GetTypeStr(), input->element).first->second;
@@ -53,6 +58,57 @@ void checkAgainstSchema(const NodeDef &node, InputTypes inputs) {
       refuse("its inputs mix ", getName(first), " and ", getName(input->element),
              "; cast one of them");
   }
+}
+
+static bool isOfClass(OnnxType type, char letter) {
+  switch (llvm::toUpper(letter)) {
+  case 'T':
+  case 'F':
+    return isFloat(type);
+  case 'I':
+    return type == OnnxType::Int32 || type == OnnxType::Int64;
+  case 'Q':
+    return type == OnnxType::Int8 || type == OnnxType::UInt8;
+  case 'B':
+    return type == OnnxType::Bool;
+  default:
+    return true;
+  }
+}
+
+void checkAgainstSignature(const NodeDef &node, llvm::StringRef signature, InputTypes inputs) {
+  auto [fixed, repeated] = signature.split('+');
+  std::string letters = (fixed + repeated).str();
+  while (!repeated.empty() && letters.size() < inputs.size())
+    letters += repeated;
+  std::optional<OnnxType> shared;
+  for (size_t index : llvm::seq(std::max(letters.size(), inputs.size()))) {
+    if (index >= inputs.size() || !inputs[index]) {
+      if (index < letters.size() && llvm::isUpper(letters[index]))
+        refuse("its input ", index + 1, " is missing");
+      continue;
+    }
+    std::string name = quote(node.inputs[index]);
+    if (index >= letters.size() || inputs[index]->isSequence)
+      refuse("its input ", name, " is not supported");
+    OnnxType type = inputs[index]->element;
+    if (!isOfClass(type, letters[index]))
+      refuse("its input ", name, " cannot be ", getName(type));
+    if (llvm::toUpper(letters[index]) == 'T' && std::exchange(shared, type).value_or(type) != type)
+      refuse("its input ", name, " is ", getName(type), ", unlike those before it");
+  }
+}
+
+std::set<std::string> getStandardOperators() {
+  std::set<std::string> names;
+  for (const onnx::OpSchema &schema : onnx::OpSchemaRegistry::get_all_schemas())
+    if (schema.domain().empty())
+      names.insert(schema.Name());
+  return names;
+}
+
+std::string getInputName(const std::string &op, unsigned index) {
+  return onnx::OpSchemaRegistry::Schema(op)->inputs().at(index).GetName();
 }
 
 /// The newest of a function's `versions` that the node's opset has. An operator may be older than

@@ -1,6 +1,8 @@
 #include "Scope.h"
 
+#include "Limits.h"
 #include "Operators.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using llvm::ArrayRef;
 
@@ -14,10 +16,11 @@ std::string Scope::getLocation(const NodeDef &node) const {
 
 Scope Scope::enter(const NodeDef &node, const GraphDef &inner) const {
   if (depth == kMostNesting)
-    refuse("functions and branches are nested too deeply");
+    refuse("functions, branches and loops are nested more than ", kMostNesting, " deep");
   Scope scope(shared, inner);
   scope.caller = getLocation(node);
   scope.isStandard = isStandard;
+  scope.isInLoop = isInLoop;
   scope.depth = depth + 1;
   return scope;
 }
@@ -50,8 +53,23 @@ Tensors Scope::importSubgraph(const NodeDef &node, const GraphDef &inner,
   for (auto [port, argument] : llvm::zip(inner.inputs, arguments))
     scope.bind(port.name, argument);
   Tensors results = scope.run(getNames(inner.outputs));
+  if (!llvm::all_of(results, [](Tensor result) { return bool(result); }))
+    refuse("its graph leaves an output undefined");
   shared.b.setName(getLocation(node));
   return results;
+}
+
+[[noreturn]] static void refuseToUnroll(int64_t limit, llvm::StringRef unit) {
+  refuse("Weft unrolls loops, and this model's run more than ", limit, " ", unit,
+         " in all; export one iteration, and loop in your program");
+}
+
+Tensors Scope::importIteration(const NodeDef &node, const GraphDef &body,
+                               ArrayRef<Tensor> arguments) {
+  if (++shared.iterations > kMostUnrolled)
+    refuseToUnroll(kMostUnrolled, "iterations");
+  llvm::SaveAndRestore inside(isInLoop, true);
+  return importSubgraph(node, body, arguments);
 }
 
 Tensors Scope::importCall(const NodeDef &node, ArrayRef<Tensor> inputs, InputTypes types) {
@@ -82,18 +100,22 @@ Tensors Scope::importNode(const NodeDef &node) {
       refuse("this operator is not supported");
     shared.survey.refuseUnsupported();
   }
-  if (!node.function)
+  if (row && row->signature)
+    checkAgainstSignature(node, row->signature, types);
+  else if (!node.function)
     checkAgainstSchema(node, types);
   if (!row)
     return importCall(node, inputs, types);
 
   shared.b.setName(getLocation(node));
-  auto inlineGraph = [&](const GraphDef &inner, ArrayRef<Tensor> arguments) {
-    return importSubgraph(node, inner, arguments);
-  };
-  Node view(shared.b, node, inputs, inlineGraph);
+  int64_t earlierWork = shared.unrolledWork - shared.b.getOpCount();
+  Node view(shared.b, node, inputs, *this);
   Tensors results = row->import(view);
   view.checkAllUnderstood();
+  if (isInLoop)
+    shared.unrolledWork = std::max(shared.unrolledWork, earlierWork + shared.b.getOpCount()) + 1;
+  if (shared.unrolledWork > kMostUnrolledWork)
+    refuseToUnroll(kMostUnrolledWork, "operations");
   return results;
 }
 
@@ -102,6 +124,7 @@ Tensors Scope::run(ArrayRef<std::string> outputs) {
   for (const NodeDef &node : graph.nodes) {
     if (!isNeeded(node, needed))
       continue;
+    current = &node;
     about(node.op + " " + quote(node.name), [&] {
       Tensors results = importNode(node);
       results.resize(node.outputs.size());
@@ -112,6 +135,7 @@ Tensors Scope::run(ArrayRef<std::string> outputs) {
       }
     });
   }
+  current = nullptr;
   return llvm::map_to_vector(outputs, [&](const std::string &name) { return lookUp(name); });
 }
 

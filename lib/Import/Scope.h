@@ -11,16 +11,27 @@ struct Shared {
   const Model &model;
   const Survey &survey;
   Builder &b;
+  /// What unrolling has spent, in the units of Limits.h.
+  int64_t iterations = 0, unrolledWork = 0;
 };
 
 class Scope {
 public:
-  Scope(const Shared &shared, const GraphDef &graph) : shared(shared), graph(graph) {}
+  Scope(Shared &shared, const GraphDef &graph) : shared(shared), graph(graph) {}
 
   void bind(llvm::StringRef name, Tensor tensor) { tensors[name] = tensor; }
 
   /// Imports the nodes that `outputs` need, and gives those tensors.
   Tensors run(llvm::ArrayRef<std::string> outputs);
+
+  /// Imports a graph that `node`, of this scope, holds.
+  Tensors importSubgraph(const NodeDef &node, const GraphDef &inner,
+                         llvm::ArrayRef<Tensor> arguments);
+  Tensors importIteration(const NodeDef &node, const GraphDef &body,
+                          llvm::ArrayRef<Tensor> arguments);
+
+  /// The node that `run` is at, or was at when it refused.
+  const NodeDef *current = nullptr;
 
 private:
   /// A scope for the graph that `node`, of this scope, holds or calls.
@@ -30,11 +41,9 @@ private:
   /// Null for an optional input that was left out.
   Tensor lookUp(llvm::StringRef name);
   Tensors importNode(const NodeDef &node);
-  Tensors importSubgraph(const NodeDef &node, const GraphDef &inner,
-                         llvm::ArrayRef<Tensor> arguments);
   Tensors importCall(const NodeDef &node, llvm::ArrayRef<Tensor> inputs, InputTypes types);
 
-  const Shared &shared;
+  Shared &shared;
   const GraphDef &graph;
   llvm::StringMap<Tensor> tensors;
   /// The scope that a branch or a loop's body can see. A function sees none.
@@ -43,6 +52,7 @@ private:
   std::string caller;
   /// Whether this is ONNX's definition of an operator, whose nodes mean nothing to the user.
   bool isStandard = false;
+  bool isInLoop = false;
   int depth = 0;
 };
 

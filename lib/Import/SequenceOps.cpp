@@ -1,6 +1,7 @@
 // Operators on lists of tensors. Lengths and positions are known at compile time, so the lists
 // themselves leave nothing in the graph.
 
+#include "Limits.h"
 #include "Operators.h"
 
 #include <numeric>
@@ -10,7 +11,7 @@ namespace weft::importer {
 /// Input `index` as a position from 0 to `last` in the sequence of input 0. The default is `last`.
 static int64_t readPosition(Node &node, size_t index, int64_t last) {
   int64_t length = std::ssize(*node.input(0).sequence);
-  int64_t given = node.input(index) ? node.b.evaluateInts(node.scalarInput(index)).front() : last;
+  int64_t given = node.constantInt(index).value_or(last);
   if (given < -length || given > last)
     refuse("there is no position ", given, " in a sequence of ", length, " tensors");
   return given < 0 ? given + length : given;
@@ -102,6 +103,7 @@ llvm::ArrayRef<Operator> getSequenceOperators() {
        .since = 11,
        .import = importSequenceLength,
        .shapeInputs = kInputs<0>},
+      {"SequenceMap", 17},
       {"SplitToSequence", 11, importSplitToSequence, kInputs<1>},
   };
   return kRows;

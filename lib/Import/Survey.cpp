@@ -1,6 +1,9 @@
 #include "Survey.h"
 
+#include "Cut.h"
+#include "Limits.h"
 #include "Operators.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 
 using llvm::ArrayRef;
@@ -51,7 +54,11 @@ public:
   void visit(const GraphDef &graph, ArrayRef<std::string> outputs, StringSet<> &known,
              const Place &place);
 
-  std::map<std::string, std::vector<std::string>> unsupported;
+  std::map<std::string,
+           llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>>>
+      unsupported;
+  /// The main graph's nodes that are among those, or hold one.
+  std::vector<const NodeDef *> blocked;
   bool isHopeless = false;
 
 private:
@@ -64,15 +71,16 @@ private:
   void report(const NodeDef &node, const Place &place, const std::string &remark = "");
 
   const Model &model;
+  const NodeDef *outermost = nullptr;
+  int64_t visits = 0;
 };
 
 } // namespace
 
 void Surveyor::report(const NodeDef &node, const Place &place, const std::string &remark) {
   const NodeDef &culprit = place.caller ? *place.caller : node;
-  std::vector<std::string> &nodes = unsupported[culprit.op + (place.caller ? "" : remark)];
-  if (!llvm::is_contained(nodes, culprit.name))
-    nodes.push_back(culprit.name);
+  unsupported[culprit.op + (place.caller ? "" : remark)].insert(culprit.name);
+  blocked.push_back(outermost);
   isHopeless |= !place.inBranch;
 }
 
@@ -119,7 +127,12 @@ void Surveyor::visitLoop(const NodeDef &node, const GraphDef &body, StringSet<> 
     return; // The import refuses it.
   auto results = llvm::drop_begin(body.outputs);
   auto state = llvm::drop_begin(body.inputs, 2);
-  StringSet<> knownInside = {body.outputs.front().name};
+  // Data may end a loop early, if it has a trip count and its outputs are only its state.
+  bool needsCondition = node.inputs.front().empty() ||
+                        node.outputs.size() + 2 > node.inputs.size() || isNeeded(node, known);
+  StringSet<> knownInside;
+  if (needsCondition)
+    knownInside.insert(body.outputs.front().name);
   for (auto [outer, inner] : llvm::zip(node.outputs, results))
     if (!outer.empty() && known.contains(outer))
       knownInside.insert(inner.name);
@@ -131,7 +144,7 @@ void Surveyor::visitLoop(const NodeDef &node, const GraphDef &body, StringSet<> 
       if (knownInside.contains(taken.name))
         grew |= knownInside.insert(given.name).second;
   }
-  known.insert_range(ArrayRef(node.inputs).take_front(2));
+  known.insert_range(ArrayRef(node.inputs).take_front(needsCondition ? 2 : 1));
   for (auto [first, taken] : llvm::zip(llvm::drop_begin(node.inputs, 2), state))
     if (knownInside.contains(taken.name))
       known.insert(first);
@@ -140,14 +153,20 @@ void Surveyor::visitLoop(const NodeDef &node, const GraphDef &body, StringSet<> 
       known.insert(capture);
 }
 
+static std::string explainAbsence(const NodeDef &node) {
+  if (getTable().contains(node.op))
+    return " (in opset " + std::to_string(node.opset) + ")";
+  if (node.op == "NonMaxSuppression" || node.op == "Unique")
+    return " (the shape of its result depends on the data)";
+  return "";
+}
+
 void Surveyor::visitNode(const NodeDef &node, StringSet<> &known, const Place &place) {
   const Operator *row = findOperator(node);
   if (!row && hasFunctionBody(node))
     return visitFunction(node, known, place);
-  if (!row) {
-    bool isTooOld = getSupportedOperators().contains(node.op);
-    report(node, place, isTooOld ? " (in opset " + std::to_string(node.opset) + ")" : "");
-  }
+  if (!row)
+    report(node, place, explainAbsence(node));
 
   Place branch = place;
   branch.inBranch = true;
@@ -155,7 +174,6 @@ void Surveyor::visitNode(const NodeDef &node, StringSet<> &known, const Place &p
     if (const auto *subgraph = std::get_if<std::shared_ptr<const GraphDef>>(&body->second))
       return visitLoop(node, **subgraph, known, branch);
 
-  auto isAmong = [](size_t index, unsigned set) { return index < 32 && (set >> index & 1) != 0; };
   bool mustBeKnown = isNeeded(node, known);
   for (auto [index, input] : llvm::enumerate(node.inputs))
     if (row &&
@@ -173,12 +191,17 @@ void Surveyor::visitNode(const NodeDef &node, StringSet<> &known, const Place &p
 
 void Surveyor::visit(const GraphDef &graph, ArrayRef<std::string> outputs, StringSet<> &known,
                      const Place &place) {
-  if (place.callStack.size() > kMostNesting)
-    return; // The import refuses it.
+  // The import refuses the first. Only loops within loops, each walked anew, reach the second.
+  if (place.callStack.size() > kMostNesting || visits > 2 * kMostNodes)
+    return;
+  visits += std::ssize(graph.nodes);
   StringSet<> needed = findNeededTensors(graph, outputs);
-  for (const NodeDef &node : llvm::reverse(graph.nodes))
+  for (const NodeDef &node : llvm::reverse(graph.nodes)) {
+    if (&graph == &model.graph)
+      outermost = &node;
     if (isNeeded(node, needed))
       visitNode(node, known, place);
+  }
 }
 
 Survey::Survey(const Model &model, ArrayRef<std::string> outputs) {
@@ -187,6 +210,8 @@ Survey::Survey(const Model &model, ArrayRef<std::string> outputs) {
   isHopeless = surveyor.isHopeless;
   for (const auto &[op, nodes] : surveyor.unsupported)
     unsupported.push_back({op, {nodes.rbegin(), nodes.rend()}});
+  if (!unsupported.empty())
+    cut = findCut(model.graph, outputs, surveyor.blocked);
 }
 
 void Survey::refuseUnsupported() const {
@@ -198,8 +223,8 @@ void Survey::refuseUnsupported() const {
     if (nodes.size() > kMostNames)
       lines += " and " + std::to_string(nodes.size() - kMostNames) + " more";
   }
-  refuse("the model uses operators that Weft does not support:", lines,
-         "\nexport it without them, or cut the graph before them with --outputs");
+  refuse("the model uses operators that Weft does not support:", lines, "\nexport it without them",
+         cut.empty() ? "" : ", or cut the graph before them with " + formatCut(cut));
 }
 
 } // namespace weft::importer

@@ -6,9 +6,6 @@
 
 namespace weft::importer {
 
-/// How deeply functions and branches may nest. Only a function that calls itself goes deeper.
-constexpr int kMostNesting = 64;
-
 /// `outputs`, and every tensor that is read on the way to them.
 llvm::StringSet<> findNeededTensors(const GraphDef &graph, llvm::ArrayRef<std::string> outputs);
 
@@ -24,6 +21,8 @@ struct Survey {
   [[noreturn]] void refuseUnsupported() const;
 
   std::vector<UnsupportedOperator> unsupported;
+  /// The last tensors before them.
+  std::vector<std::string> cut;
   /// Whether an unsupported operator lies outside every branch, where no size can avoid it.
   bool isHopeless = false;
   /// The main graph's tensors whose values must be known at compile time.

@@ -124,6 +124,31 @@ Value Body::select(Value condition, Value x, Value y) {
 Value Body::both(Value x, Value y) { return create<arith::AndIOp>(x, y); }
 Value Body::either(Value x, Value y) { return create<arith::OrIOp>(x, y); }
 
+Value Body::combine(te::Combiner combiner, Value x, Value y) {
+  switch (combiner) {
+  case te::Combiner::Add:
+    return add(x, y);
+  case te::Combiner::Mul:
+    return mul(x, y);
+  case te::Combiner::Max:
+    return max(x, y);
+  case te::Combiner::Min:
+    return min(x, y);
+  }
+  llvm_unreachable("unknown combiner");
+}
+
+Value Body::flipTopBit(Value x) {
+  APInt topBit = APInt::getSignMask(x.getType().getIntOrFloatBitWidth());
+  return create<arith::XOrIOp>(x, constant(IntegerAttr::get(x.getType(), topBit)));
+}
+
+Value Body::clampIndex(Value x, int64_t extent) {
+  Value positive = create<arith::MaxSIOp>(x, integer(0));
+  Value inside = create<arith::MinSIOp>(positive, integer(extent - 1));
+  return create<te::BoundOp>(x.getType(), inside, static_cast<uint64_t>(extent));
+}
+
 Emitter::Emitter(Operation *op)
     : builder(op), loc(op->getLoc()), type(cast<RankedTensorType>(op->getResult(0).getType())),
       isUnsigned(op->hasAttr("is_unsigned")) {}

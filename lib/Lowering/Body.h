@@ -66,6 +66,15 @@ public:
   Value select(Value condition, Value x, Value y);
   Value both(Value x, Value y);
   Value either(Value x, Value y);
+  Value combine(te::Combiner combiner, Value x, Value y);
+  /// Turns unsigned order into the signed order that `te`'s combiners have, and back.
+  Value flipTopBit(Value x);
+
+  /// An i64.
+  Value integer(int64_t value) { return constant(builder.getI64IntegerAttr(value)); }
+  Value valueOf(AffineExpr expr) { return create<te::IndexOp>(expr); }
+  /// The index in [0, `extent`) that is nearest to the i64 `x`, for use as a symbol.
+  Value clampIndex(Value x, int64_t extent);
 
 private:
   template <typename FloatOp, typename SignedOp, typename UnsignedOp = SignedOp>

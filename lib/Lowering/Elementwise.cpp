@@ -261,6 +261,12 @@ Value lower(Emitter &emit, graph::SelectOp op) {
 
 Value lower(Emitter &emit, graph::CastOp op) { return emit.round(op.getInput()); }
 
+Value lower(Emitter &emit, graph::BitcastOp op) {
+  return emit.result([&](Body &b) {
+    return b.create<arith::BitcastOp>(getElementType(op), b.read(op.getInput(), b.axes()));
+  });
+}
+
 Value lower(Emitter &emit, graph::ScaleShiftOp op) {
   return emit.result([&](Body &b) {
     Value x = b.load(op.getInput());
@@ -271,6 +277,13 @@ Value lower(Emitter &emit, graph::ScaleShiftOp op) {
 
 Value lower(Emitter &emit, graph::IotaOp) {
   return emit.result([](Body &b) { return b.create<te::IndexOp>(b.axis(0)); });
+}
+
+Value lower(Emitter &emit, graph::BoundOp op) {
+  return emit.result([&](Body &b) {
+    Value index = b.convert(b.load(op.getInput()), getElementType(op));
+    return b.create<te::BoundOp>(index.getType(), index, static_cast<uint64_t>(op.getExtent()));
+  });
 }
 
 } // namespace weft::lowering

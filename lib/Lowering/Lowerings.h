@@ -15,8 +15,10 @@ Value lower(Emitter &emit, graph::BinaryOp op);
 Value lower(Emitter &emit, graph::CompareOp op);
 Value lower(Emitter &emit, graph::SelectOp op);
 Value lower(Emitter &emit, graph::CastOp op);
+Value lower(Emitter &emit, graph::BitcastOp op);
 Value lower(Emitter &emit, graph::ScaleShiftOp op);
 Value lower(Emitter &emit, graph::IotaOp op);
+Value lower(Emitter &emit, graph::BoundOp op);
 
 // Layout.cpp
 Value lower(Emitter &emit, graph::ReshapeOp op);
@@ -36,5 +38,16 @@ Value lower(Emitter &emit, graph::ReduceOp op);
 Value lower(Emitter &emit, graph::ArgReduceOp op);
 Value lower(Emitter &emit, graph::SoftmaxOp op);
 Value lower(Emitter &emit, graph::NormalizeOp op);
+
+// Scan.cpp
+Value lower(Emitter &emit, graph::ScanOp op);
+
+// Scatter.cpp
+Value lower(Emitter &emit, graph::ScatterOp op);
+
+// Sort.cpp
+Value lower(Emitter &emit, graph::SortOp op);
+/// What `graph.sort` gives, with `count` positions in each row.
+Value sortRows(Emitter &emit, Value keys, int64_t count);
 
 } // namespace weft::lowering

@@ -110,20 +110,14 @@ Value lower(Emitter &emit, graph::ConvOp op) {
 
 //===- Plain reductions ---------------------------------------------------------------------===//
 
-/// Turns unsigned order into the signed order that `te`'s combiners have, and back.
-static Value flipTopBit(Body &b, Value x) {
-  APInt topBit = APInt::getSignMask(x.getType().getIntOrFloatBitWidth());
-  return b.create<arith::XOrIOp>(x, b.constant(IntegerAttr::get(x.getType(), topBit)));
-}
-
 /// The op's result: the greatest or least of the elements.
 static Value reduceToExtreme(Emitter &emit, ShapeRef extents, Combiner combiner, Formula element) {
   ShapeRef shape = emit.type.getShape();
   if (!emit.isUnsigned)
     return emit.round(emit.reduce(shape, extents, combiner, element));
   Value flipped =
-      emit.reduce(shape, extents, combiner, [&](Body &b) { return flipTopBit(b, element(b)); });
-  return emit.result([&](Body &b) { return flipTopBit(b, b.read(flipped, b.axes())); });
+      emit.reduce(shape, extents, combiner, [&](Body &b) { return b.flipTopBit(element(b)); });
+  return emit.result([&](Body &b) { return b.flipTopBit(b.read(flipped, b.axes())); });
 }
 
 /// How many taps of each window count towards its mean: a constant, or else a tensor.
@@ -256,7 +250,7 @@ Value lower(Emitter &emit, graph::ArgReduceOp op) {
   builder.createBlock(&reduction.getElement());
   Value element = rows.readElement(b, op.getInput());
   if (emit.isUnsigned)
-    element = flipTopBit(b, element);
+    element = b.flipTopBit(element);
   te::YieldOp::create(builder, emit.loc,
                       ValueRange{element, b.create<te::IndexOp>(b.axis(rows.shape.size()))});
 

@@ -219,10 +219,7 @@ Expected<std::vector<HostTensor>> ProgramRunner::run(ArrayRef<HostTensor> inputs
 } // namespace
 
 Expected<HostTensor> evaluateConstant(Value tensor) {
-  auto results = TensorEvaluator().evaluate(tensor);
-  if (!results)
-    return results.takeError();
-  return results->front();
+  return TensorEvaluator().evaluateConstant(tensor);
 }
 
 Expected<std::vector<HostTensor>> runFunction(func::FuncOp function, ArrayRef<HostTensor> inputs) {

@@ -196,6 +196,22 @@ std::optional<Register> emitCast(Tape &tape, Operation *op, Register value) {
     return tape.emit(pointwise<Word>([=](Word a) { return result.wrap(source.toUnsigned(a)); }),
                      value);
   }
+  if (isa<arith::BitcastOp>(op)) {
+    auto toBits = withCodec(from, [](auto codec) -> Word (*)(Word) {
+      return [](Word word) {
+        auto stored = decltype(codec)::encode(word);
+        Word bits = 0;
+        std::memcpy(&bits, &stored, sizeof stored);
+        return bits;
+      };
+    });
+    auto load = withCodec(to, [](auto codec) { return &loadElement<decltype(codec)>; });
+    return tape.emit(pointwise<Word>([=](Word a) {
+                       Word bits = toBits(a);
+                       return load(reinterpret_cast<const char *>(&bits), 0);
+                     }),
+                     value);
+  }
   if (isa<arith::FPToSIOp, arith::FPToUIOp>(op)) {
     IntegerFormat result(to);
     bool isSigned = isa<arith::FPToSIOp>(op);

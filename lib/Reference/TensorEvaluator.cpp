@@ -1,7 +1,10 @@
 #include "lib/Reference/TensorEvaluator.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "weft/Reference/Interpreter.h"
 #include "llvm/Support/FormatVariadic.h"
+
+#include <numeric>
 
 using namespace mlir;
 using llvm::Error;
@@ -26,20 +29,33 @@ View TensorEvaluator::getView(Value value) const {
   return step ? view.repeat(cast<ShapedType>(value.getType()).getDimSize(0)) : view;
 }
 
-Error TensorEvaluator::require(Value value) {
-  ++usesLeft[value];
-  Operation *op = value.getDefiningOp();
-  if (tensors.contains(value) || schedule.contains(op) || isOuter(value))
-    return Error::success();
-  if (!op)
-    return llvm::createStringError("the tensor is not a constant: it depends on an input");
-  if (!isa<arith::ConstantOp, te::ComputeOp, te::RecurOp>(op))
-    return llvm::createStringError(
-        llvm::formatv("the interpreter cannot evaluate {0}", op->getName()));
-  for (Value source : getSources(op))
-    if (Error error = require(source))
-      return error;
-  schedule.insert(op);
+// A depth-first search with a stack of its own, since a graph may be any number of ops deep.
+Error TensorEvaluator::require(Value root) {
+  struct Visit {
+    Value value;
+    bool hasSources = false;
+  };
+  SmallVector<Visit> stack = {{root}};
+  while (!stack.empty()) {
+    auto [value, hasSources] = stack.pop_back_val();
+    Operation *op = value.getDefiningOp();
+    if (hasSources) {
+      schedule.insert(op);
+      continue;
+    }
+    ++usesLeft[value];
+    if (tensors.contains(value) || schedule.contains(op) || isOuter(value))
+      continue;
+    if (!op)
+      return llvm::createStringError("the tensor is not a constant: it depends on an input");
+    if (!isa<arith::ConstantOp, te::ComputeOp, te::RecurOp>(op))
+      return llvm::createStringError(
+          llvm::formatv("the interpreter cannot evaluate {0}", op->getName()));
+    stack.push_back({value, /*hasSources=*/true});
+    SmallVector<Value> sources = getSources(op);
+    for (Value source : llvm::reverse(sources))
+      stack.push_back({source});
+  }
   return Error::success();
 }
 
@@ -85,15 +101,52 @@ Error TensorEvaluator::run(Operation *op) {
   return Error::success();
 }
 
+Error TensorEvaluator::runSchedule() {
+  for (Operation *op : schedule)
+    if (Error error = run(op))
+      return error;
+  return Error::success();
+}
+
+Error TensorEvaluator::checkCost() const {
+  constexpr double kMostElements = 0x1p27, kMostTerms = 0x1p31;
+  constexpr double kElementsPerGiven = 8, kTermsPerGiven = 1024;
+  auto count = [](ArrayRef<int64_t> shape) {
+    return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
+  };
+  double given = 0;
+  for (Operation *op : schedule) {
+    if (auto constant = dyn_cast<arith::ConstantOp>(op))
+      given += count(cast<ShapedType>(constant.getType()).getShape());
+    auto compute = dyn_cast<te::ComputeOp>(op);
+    if (compute && (count(compute.getShape()) > kMostElements + kElementsPerGiven * given ||
+                    count(compute.getDomain()) > kMostTerms + kTermsPerGiven * given))
+      return llvm::createStringError(llvm::formatv(
+          "the constant made by {0} is too large to compute at compile time: it has {1:F0} "
+          "elements and takes {2:F0} steps; make it an input of the model, or a stored weight",
+          describeNodes(op->getLoc()), count(compute.getShape()), count(compute.getDomain())));
+  }
+  return Error::success();
+}
+
+Expected<HostTensor> TensorEvaluator::evaluateConstant(Value root) {
+  if (Error error = require(root))
+    return error;
+  if (Error error = checkCost())
+    return error;
+  if (Error error = runSchedule())
+    return error;
+  return tensors.at(root);
+}
+
 Expected<std::vector<HostTensor>> TensorEvaluator::evaluate(ValueRange roots) {
   for (Value root : roots) {
     block = root.getParentBlock();
     if (Error error = require(root))
       return error;
   }
-  for (Operation *op : schedule)
-    if (Error error = run(op))
-      return error;
+  if (Error error = runSchedule())
+    return error;
   std::vector<HostTensor> results;
   for (Value root : roots)
     results.push_back(tensors.at(root));

@@ -16,12 +16,16 @@ public:
 
   void bind(mlir::Value value, const HostTensor &tensor) { tensors[value] = tensor; }
   llvm::Expected<std::vector<HostTensor>> evaluate(mlir::ValueRange roots);
+  /// Refuses an expression whose size or work is out of all proportion to the constants it reads.
+  llvm::Expected<HostTensor> evaluateConstant(mlir::Value root);
 
 private:
   bool isOuter(mlir::Value value) const { return getOuter && value.getParentBlock() != block; }
   View getView(mlir::Value value) const;
   /// Counts a use of `value`, and schedules its op after those that it reads.
-  llvm::Error require(mlir::Value value);
+  llvm::Error require(mlir::Value root);
+  llvm::Error checkCost() const;
+  llvm::Error runSchedule();
   llvm::Error run(mlir::Operation *op);
   llvm::Expected<std::vector<HostTensor>> runRecurrence(te::RecurOp op) const;
 

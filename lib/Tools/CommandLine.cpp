@@ -4,6 +4,7 @@
 
 #include "lib/Tools/Commands.h"
 #include "lib/Tools/Failure.h"
+#include "weft/Import/Import.h"
 #include "weft/Planning/Fusion.h"
 #include "weft/Planning/Target.h"
 #include "weft/weft.h"
@@ -32,10 +33,13 @@ void addCompileFlags(CLI::App &app, CompileFlags &flags) {
       ->check(CLI::IsMember(targets));
   group.add_option("--precision", flags.precision, "The operands of large f32 contractions [tf32]")
       ->check(CLI::IsMember({"f32", "tf32", "f16", "bf16"}));
+  addList("--keep-f32", flags.keptNodes, "NODE,...",
+          "Compute these nodes in f32; NAME* is a prefix")
+      ->delimiter(',');
   addList("--shape", flags.shapes, "NAME=1x384", "Fix an input's shape");
   addList("--dim", flags.dims, "NAME=1,8", "Fix a symbolic size; each value gives a variant");
   addList("--variant", flags.variants, "A=1,B=2", "Add a variant with these symbolic sizes");
-  addList("--outputs", flags.outputs, "NAME,...", "Cut the graph at these tensors")->delimiter(',');
+  addList("--outputs", flags.outputs, "NAME,...", "Cut the graph at these tensors");
   addList("--constant", flags.constants, "NAME=FILE", "Fix an input's value, from .npy or .pb");
   group.add_option("--fusion", flags.fusion, "How much work shares a kernel [auto]")
       ->check(CLI::IsMember(
@@ -143,6 +147,12 @@ void addInspect(CLI::App &weft) {
   app.add_flag("--json", command.json, "Print JSON");
 }
 
+void addOperators(CLI::App &weft) {
+  weft.add_subcommand("operators", "List the supported ONNX operators, as Markdown")->callback([] {
+    llvm::outs() << describeOperators();
+  });
+}
+
 int report(int status, const std::string &message) {
   llvm::outs().flush();
   llvm::errs() << "error: " << message << '\n';
@@ -155,7 +165,7 @@ int runCommandLine(int argc, const char *const *argv) {
   CLI::App weft("Compiles ONNX models to fused GPU kernels, and runs them.", "weft");
   weft.set_version_flag("--version", std::string("weft ") + weft_version());
   weft.require_subcommand(0, 1);
-  for (auto add : {addCompile, addRun, addVerify, addBench, addTune, addInspect})
+  for (auto add : {addCompile, addRun, addVerify, addBench, addTune, addInspect, addOperators})
     add(weft);
 
   auto misused = [&](const std::string &message) {

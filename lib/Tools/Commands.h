@@ -9,7 +9,7 @@
 namespace weft::tools {
 
 struct CompileFlags {
-  std::vector<std::string> targets, shapes, dims, variants, outputs, constants, records;
+  std::vector<std::string> targets, shapes, dims, variants, outputs, constants, records, keptNodes;
   std::string precision, fusion;
 
   bool operator==(const CompileFlags &) const = default;

@@ -104,7 +104,7 @@ Fusion parseFusion(StringRef name) {
 std::vector<std::string> getFilesRead(const OnnxModel &model, const CompileFlags &flags) {
   std::vector<std::string> files = model.getFiles();
   for (StringRef constant : flags.constants)
-    files.push_back(constant.split('=').second.str());
+    files.push_back(splitNamedFile(constant).second.str());
   append_range(files, flags.records);
   return files;
 }
@@ -126,6 +126,7 @@ CompileOptions parseCompileFlags(const CompileFlags &flags, mlir::MLIRContext &c
   return {.targets = targets.takeVector(),
           .variants = parseVariants(flags, common),
           .precision = parsePrecision(flags.precision),
+          .keptNodes = flags.keptNodes,
           .fusion = parseFusion(flags.fusion),
           .advisor = flags.records.empty() ? Advisor() : RecordAdvisor(readRecords(flags.records))};
 }

@@ -36,13 +36,6 @@ void printPorts(StringRef heading, ArrayRef<DeclaredPort> ports) {
 
 //===- ONNX -----------------------------------------------------------------------------------===//
 
-std::string quoteForShell(StringRef word) {
-  if (!word.empty() &&
-      all_of(word, [](char c) { return isAlnum(c) || StringRef("_-./=:,+").contains(c); }))
-    return word.str();
-  return "'" + join(split(word, '\''), R"('\'')") + "'";
-}
-
 /// A command that compiles the model with every open size at 1.
 std::string suggestCommand(StringRef path, const ModelDescription &model) {
   std::string command = "weft compile " + quoteForShell(path);
@@ -66,7 +59,7 @@ std::string suggestCommand(StringRef path, const ModelDescription &model) {
     else if (any_of(*input.axes, isOpen))
       add("--shape", input.name + "=" + join(map_range(*input.axes, getSize), "x"));
   }
-  return command;
+  return model.cut.empty() ? command : command + " " + formatCut(model.cut);
 }
 
 json::Object describeOnnx(StringRef path, const ModelDescription &model) {
@@ -97,7 +90,9 @@ void printOnnx(StringRef path, const ModelDescription &model) {
   outs() << "unsupported operators:" << (model.unsupported.empty() ? " none\n" : "\n");
   for (const UnsupportedOperator &unsupported : model.unsupported)
     outs() << "  " << unsupported.op << ": " << formatNames(unsupported.nodes) << '\n';
-  outs() << (model.unsupported.empty() ? "to compile it" : "to compile it once they are gone")
+  outs() << (model.unsupported.empty() ? "to compile it"
+             : model.cut.empty()       ? "to compile it once they are gone"
+                                       : "to compile what comes before them")
          << ", with your own sizes for any that are open:\n  " << suggestCommand(path, model)
          << '\n';
 }

@@ -5,6 +5,7 @@
 #include "lib/Tools/Failure.h"
 #include "lib/Tools/Output.h"
 #include "lib/Tools/Progress.h"
+#include "lib/Tools/SeededInputs.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/Signals.h"
@@ -75,7 +76,7 @@ void takeSizes(const Tensor &input, const DeclaredPort &port,
                 "make it agree with the other inputs and with --dim");
 }
 
-/// Fixes the variant's sizes at those of the `given` inputs, and the values that decide a shape.
+/// Fixes the variant's sizes at those of the `given` inputs, and offers the importer their values.
 void specialize(ImportOptions &variant, ArrayRef<DeclaredPort> ports, ArrayRef<Tensor> given) {
   std::map<std::string, int64_t> dims = variant.dims;
   for (const DeclaredPort &port : ports) {
@@ -87,8 +88,10 @@ void specialize(ImportOptions &variant, ArrayRef<DeclaredPort> ports, ArrayRef<T
     if (variant.shapes.try_emplace(port.name, shape).first->second != shape)
       failToFit(*input, formatType(input->getType(), variant.shapes[port.name]),
                 "leave out --shape");
-    if (port.decidesShape)
-      variant.constants[port.name] = input->value;
+    // An image that decides a shape is not offered, since the whole model would then be folded.
+    constexpr int64_t kMostFloats = 256;
+    if (!isFloat(input->getType()) || input->value.getNumElements() <= kMostFloats)
+      variant.offered[port.name] = input->value;
   }
 }
 
@@ -112,8 +115,15 @@ Job::Job(const JobFlags &flags, WithoutFiles withoutFiles) : device(Device::choo
     llvm::errs() << "device: reference\n";
   }
 
-  if (!namesFiles(flags) && withoutFiles == WithoutFiles::DrawInputs)
-    given = drawInputs(signature.inputs, flags.seed, context);
+  if (!namesFiles(flags) && withoutFiles == WithoutFiles::DrawInputs) {
+    ImportedModel graph =
+        onnx ? take(lowerTo(Level::Graph, *onnx, context, options)) : ImportedModel();
+    given = drawInputs(signature.inputs, *graph.module, flags.seed, context);
+  }
+  if (const ImportOptions &variant = options.variants.front(); variant.outputs.empty())
+    for (const std::string &name : llvm::make_first_range(variant.offered))
+      if (!llvm::is_contained(getNames(signature.inputs), name))
+        llvm::errs() << "input '" << name << "' decides a shape, so its value is compiled in\n";
   checkAllGiven(given, getNames(signature.inputs));
   for (const Port &port : signature.inputs)
     checkType(inputs.emplace_back(*findTensor(given, port.name)), port.type, getName(port.type));
@@ -131,6 +141,10 @@ std::vector<Tensor> Job::prepareOnnx(const JobFlags &flags) {
 
   onnx = take(OnnxModel::load(flags.model));
   std::vector<DeclaredPort> ports = onnx->describe().inputs;
+  // The importer says what is wrong with such an input; its file would only seem damaged.
+  if (variant.outputs.empty() &&
+      llvm::any_of(ports, [](const DeclaredPort &port) { return !port.type; }))
+    getReference();
   std::vector<std::string> needed = getNames(ports);
   std::erase_if(needed, [&](const std::string &name) { return variant.constants.contains(name); });
   std::vector<Tensor> given = readInputs(flags, getNames(ports), needed, context);
@@ -194,9 +208,9 @@ const ImportedModel &Job::getReference() {
   return *reference;
 }
 
-std::vector<Tensor> Job::runReference() { return interpret(getReference()); }
+std::vector<Tensor> Job::runReference() { return interpret(getReference(), inputs); }
 
-std::vector<Tensor> Job::interpret(const ImportedModel &lowered) {
+std::vector<Tensor> Job::interpret(const ImportedModel &lowered, ArrayRef<Tensor> inputs) {
   Progress progress("running the reference interpreter");
   // The IR's integers are signless.
   std::vector<HostTensor> arguments;

@@ -25,8 +25,9 @@ public:
   LoadedBundle compile(const CompileOptions &options);
 
   /// Runs a function or a program, lowered from the ONNX model, in the interpreter.
-  std::vector<Tensor> interpret(const ImportedModel &lowered);
-  /// The ONNX model's outputs by definition: those of its unoptimised `te`.
+  std::vector<Tensor> interpret(const ImportedModel &lowered, llvm::ArrayRef<Tensor> inputs);
+  /// The ONNX model as unoptimised `te`, which defines its outputs.
+  const ImportedModel &getReference();
   std::vector<Tensor> runReference();
 
   mlir::MLIRContext context;
@@ -44,8 +45,6 @@ private:
   /// Each returns the inputs that the flags give.
   std::vector<Tensor> prepareOnnx(const JobFlags &flags);
   std::vector<Tensor> prepareBundle(const JobFlags &flags);
-
-  const ImportedModel &getReference();
 
   std::optional<ImportedModel> reference;
 };

@@ -125,6 +125,8 @@ HostTensor readNpy(StringRef path, MLIRContext &context) {
   if (header.bigEndian)
     for (char *element = elements.begin(); element != elements.end(); element += width)
       std::reverse(element, element + width);
+  if (header.type == OnnxType::Bool)
+    llvm::transform(elements, elements.begin(), [](char flag) { return flag != 0; });
   return tensor;
 }
 

@@ -9,7 +9,6 @@
 #include <onnx/onnx_pb.h>
 
 #include <fstream>
-#include <random>
 
 using namespace mlir;
 
@@ -40,11 +39,18 @@ const Tensor *findTensor(ArrayRef<Tensor> tensors, StringRef name) {
   return found == tensors.end() ? nullptr : found;
 }
 
+std::pair<StringRef, StringRef> splitNamedFile(StringRef argument) {
+  for (size_t at = argument.find('='); at != StringRef::npos; at = argument.find('=', at + 1))
+    if (llvm::sys::fs::exists(argument.drop_front(at + 1)))
+      return {argument.take_front(at), argument.drop_front(at + 1)};
+  return argument.split('=');
+}
+
 std::vector<Tensor> readNamedTensors(StringRef flag, ArrayRef<std::string> arguments,
                                      MLIRContext &context) {
   std::vector<Tensor> tensors;
   for (StringRef argument : arguments) {
-    auto [name, file] = argument.split('=');
+    auto [name, file] = splitNamedFile(argument);
     if (name.empty() || file.empty())
       fail<UsageError>("{0} {1}: expected NAME=FILE", flag, argument);
     if (findTensor(tensors, name))
@@ -91,26 +97,6 @@ std::optional<std::vector<Tensor>> matchTensors(ArrayRef<Tensor> tensors,
   for (auto [position, name] : llvm::enumerate(names))
     matched.emplace_back(byName ? *findTensor(tensors, name) : tensors[position]).name = name;
   return matched;
-}
-
-std::vector<Tensor> drawInputs(ArrayRef<Port> ports, uint64_t seed, MLIRContext &context) {
-  std::mt19937_64 random(seed);
-  std::normal_distribution<double> normal;
-  std::vector<Tensor> inputs;
-  for (const Port &port : ports) {
-    auto type = RankedTensorType::get(port.shape, getElementType(port.type, context));
-    // Only int32 and int64 can index a table, and that of segments has just two rows.
-    bool isBinary =
-        llvm::is_contained({OnnxType::Int32, OnnxType::Int64, OnnxType::Bool}, port.type);
-    std::vector<double> values(type.getNumElements());
-    for (double &value : values)
-      value = isFloat(port.type) ? normal(random) : random() % (isBinary ? 2 : 128);
-    // A mask must keep something.
-    if (isBinary && !values.empty())
-      values.front() = 1;
-    inputs.push_back({port.name, HostTensor::fromDoubles(type, values)});
-  }
-  return inputs;
 }
 
 } // namespace weft::tools

@@ -37,6 +37,9 @@ std::vector<std::string> getNames(const Range &named) {
 /// Null if none has that name.
 const Tensor *findTensor(llvm::ArrayRef<Tensor> tensors, llvm::StringRef name);
 
+/// Splits `NAME=FILE`. Either may hold an equals sign, so it takes the first that a file follows.
+std::pair<llvm::StringRef, llvm::StringRef> splitNamedFile(llvm::StringRef argument);
+
 /// Reads the `NAME=FILE` arguments of `flag`. A file is a `TensorProto` if it ends in ".pb", and
 /// otherwise NumPy's.
 std::vector<Tensor> readNamedTensors(llvm::StringRef flag, llvm::ArrayRef<std::string> arguments,
@@ -53,9 +56,5 @@ std::vector<Tensor> readDataFolder(llvm::StringRef folder, llvm::StringRef kind,
 /// many, the one in that position.
 std::optional<std::vector<Tensor>> matchTensors(llvm::ArrayRef<Tensor> tensors,
                                                 llvm::ArrayRef<std::string> names);
-
-/// Normal floats, and integers that are valid as token ids, segment ids and masks alike.
-std::vector<Tensor> drawInputs(llvm::ArrayRef<Port> ports, uint64_t seed,
-                               mlir::MLIRContext &context);
 
 } // namespace weft::tools

@@ -97,7 +97,8 @@ public:
   JobBench(Job &job, const JobFlags &flags, Session &session)
       : job(job), session(session), expected(job.run()) {
     // Another order of summing may tip a near tie, and so change a few labels or indices.
-    double relative = getDefaultTolerance(job.signature, job.options.precision);
+    double relative =
+        getDefaultTolerance(job.signature, job.options.precision, *job.getReference().module);
     tolerance = {.relative = relative, .unequal = relative};
     if (std::optional<std::vector<Tensor>> files = job.readExpected(flags)) {
       if (std::string mismatch = findMismatch(std::exchange(expected, *files)); !mismatch.empty())
@@ -139,7 +140,7 @@ public:
 private:
   std::string findMismatch(ArrayRef<Tensor> outputs) const {
     for (auto [actual, wanted] : zip_equal(outputs, expected))
-      if (Comparison comparison = compare(actual, wanted, tolerance); !comparison.matches)
+      if (Comparison comparison = compare(actual, wanted, tolerance); !comparison.matches())
         return actual.name + ": " + comparison.summary;
     return "";
   }

@@ -56,6 +56,14 @@ bool isInlinableView(te::ReadOp read, te::ComputeOp producer) {
   return fill && (!read.getOtherwise() || getConstant(read.getOtherwise()) == fill);
 }
 
+/// Reading a 16-bit float and widening it costs less than reading an f32. A contraction's operands
+/// are left as plain reads.
+bool isInlinableWidening(te::ReadOp read, te::ComputeOp producer) {
+  Value element = producer.getYielded().front(), narrow = getUnwidened(element);
+  return narrow != element && narrow.getDefiningOp<te::ReadOp>() && !read.getOtherwise() &&
+         !Contraction::match(read.getParentOp());
+}
+
 bool isInlinableMap(te::ReadOp read, te::ComputeOp producer) {
   te::ComputeOp consumer = read.getParentOp();
   if (!producer->hasOneUse() || !read.getGuard().empty() || !read.getSymbols().empty())
@@ -145,13 +153,15 @@ struct InlineProducersPass : impl::InlineProducersBase<InlineProducersPass> {
     Block &block = getOperation().front();
     // Views go first, so that a map is judged by the readers behind them.
     inlineWhere(block, isInlinableView);
+    inlineWhere(block, isInlinableWidening);
 
-    // Arithmetic on constants stays among them, where it is done once, at compile time.
+    // Arithmetic on constants stays among them, where it is done once, at compile time. A weight
+    // that the model quantises itself stays a tensor, for --dequantize-on-read to find.
     DenseSet<Value> constants = findConstantTensors(block);
     inlineWhere(block, [&](te::ReadOp read, te::ComputeOp producer) {
-      return constants.contains(read.getSource()) ==
-                 constants.contains(read.getParentOp().getResult(0)) &&
-             isInlinableMap(read, producer);
+      bool isConstant = constants.contains(read.getSource());
+      return isConstant == constants.contains(read.getParentOp().getResult(0)) &&
+             (!isConstant || !read.getType().isInteger(8)) && isInlinableMap(read, producer);
     });
 
     // Of two such maps in a row only the first is repeated, since the costs would multiply.

@@ -18,6 +18,7 @@
 #include "weft/Reference/Interpreter.h"
 #include "weft/Transforms/Bodies.h"
 #include "weft/Transforms/Passes.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -96,7 +97,8 @@ bool isShortcut(te::ReadOp read) {
 
 class Narrowing {
 public:
-  Narrowing(Block &block, FloatType type) : block(block), type(type) {
+  Narrowing(Block &block, FloatType type, ArrayRef<std::string> keptNodes)
+      : block(block), type(type), keptNodes(llvm::from_range, keptNodes) {
     constants = findConstantTensors(block);
     DenseSet<Value> positions = findPositions(block, constants);
     auto canRound = [&](Value operand) {
@@ -109,7 +111,7 @@ public:
     };
     for (te::ComputeOp op : block.getOps<te::ComputeOp>()) {
       std::optional<Contraction> found = Contraction::match(op);
-      if (!found || constants.contains(op.getResult(0)))
+      if (!found || constants.contains(op.getResult(0)) || isKept(op))
         continue;
       if (isLarge(*found)) {
         if (canRound(found->lhs) && canRound(found->rhs))
@@ -138,6 +140,12 @@ public:
   }
 
 private:
+  bool isKept(Operation *op) const {
+    return !keptNodes.empty() && llvm::any_of(getNodeNames(op->getLoc()), [&](StringRef name) {
+      return keptNodes.contains(name);
+    });
+  }
+
   /// The activations around the narrowed contractions whose readers can all do with a narrow copy.
   SmallVector<Value> findNarrowStorage() const {
     // An *absorbed* tensor reaches nothing but contractions, through maps and pools.
@@ -165,7 +173,7 @@ private:
 
         bool operand = contractions.contains(reader), pool = isPooled(read) && passesOn;
         bool shortcut = isShortcut(read) && narrow.contains(reader.getResult(0));
-        allTolerate &= operand || pool || shortcut;
+        allTolerate &= (operand || pool || shortcut) && !isKept(reader);
         feedsOperand |= operand;
         feedsShortcut |= shortcut;
         feedsStatistic |= pool && invertRead(read);
@@ -234,6 +242,7 @@ private:
 
   Block &block;
   FloatType type;
+  llvm::StringSet<> keptNodes;
   DenseSet<Value> constants;
   llvm::MapVector<Operation *, Contraction> contractions;
   /// The weights of matrix-vector products.
@@ -251,7 +260,7 @@ struct NarrowContractionsPass : impl::NarrowContractionsBase<NarrowContractionsP
     FloatType type = precision == Precision::F16    ? builder.getF16Type()
                      : precision == Precision::BF16 ? builder.getBF16Type()
                                                     : builder.getTF32Type();
-    Narrowing(getOperation().front(), type).run();
+    Narrowing(getOperation().front(), type, *keptNodes).run();
   }
 };
 

@@ -12,18 +12,23 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 from limits import (
+    GALLERY,
     LARGE_STAGE_OPERATIONS,
     MAX_ARITHMETIC_GROWTH,
+    MAX_BOX_ERROR,
     MAX_CONFLICT_SHARE,
     MAX_ERROR,
     MB,
+    MIN_DETECTION_SCORE,
     MIN_LARGE_STAGE_BLOCKS,
     MODELS,
     PRETRAINED,
     Budget,
 )
 from measure import DEVICES, CommandError, Job, Result, measure
+from onnx_layout import read_tensors
 
 LEVELS = ["none", "horizontal", "vertical", "merge", "reuse"]
 
@@ -33,7 +38,7 @@ COUNT_COLUMNS = {"kernels": 10, "steps": 11, "error": 9}
 CHECK_COLUMNS = COUNT_COLUMNS | {
     **{"arithmetic": 12, "spread": 16, "weights MB": 13, "tensor": 8, "spills": 8, "conflicts": 11},
     **{"HGMMA": 7, "UTMALDG": 9},
-    **{"emulator s": 12, "compile s": 11, "compile MB": 13},
+    **{"emulator s": 12, "compile s": 11, "compile MB": 13, "boxes": 13},
 }
 ABLATION_COLUMNS = COUNT_COLUMNS | {"read MB": 12, "written MB": 12, "GFLOP": 9}
 
@@ -47,10 +52,32 @@ def beside(value: object, limit: int | None) -> str:
 
 
 def check_outputs(job: Job, result: Result) -> tuple[Cells, Limits]:
-    most, first = MAX_ERROR[job.precision], result.runs[0].output_bytes
+    most = MODELS[job.folder.name].max_error or MAX_ERROR[job.precision]
+    first = result.runs[0].output_bytes
     return {"error": f"{result.error:.1e}"}, {
         f"the error is over {most:.0e}": result.error <= most,
         "the outputs differ between runs": all(run.output_bytes == first for run in result.runs),
+    }
+
+
+def detect(logits: np.ndarray, boxes: np.ndarray) -> dict[tuple[int, int], np.ndarray]:
+    """The box of each query and class that is likely enough."""
+    powers = np.exp(logits[0] - logits[0].max(-1, keepdims=True))
+    scores = (powers / powers.sum(-1, keepdims=True))[:, :-1]
+    found = np.argwhere(scores >= MIN_DETECTION_SCORE)
+    return {(query, label): boxes[0, query] for query, label in found}
+
+
+def check_detections(job: Job, result: Result) -> tuple[Cells, Limits]:
+    if not MODELS[job.folder.name].is_detector:
+        return {}, {}
+    expected = detect(*read_tensors(job.folder / "data", "output").values())
+    found = detect(*result.runs[0].outputs)
+    if not expected or found.keys() != expected.keys():
+        return {}, {f"it detects {sorted(found)}, and should detect {sorted(expected)}": False}
+    error = max(abs(found[key] - box).max() for key, box in expected.items())
+    return {"boxes": f"{len(found)}: {error:.1e}"}, {
+        f"a box is off by over {MAX_BOX_ERROR:.1%} of the image": error <= MAX_BOX_ERROR
     }
 
 
@@ -142,7 +169,15 @@ def check_usage(job: Job, result: Result) -> tuple[Cells, Limits]:
     return cells, {"compiling takes too much memory": compiler.peak_bytes < most_bytes}
 
 
-PARTS = [check_outputs, check_counts, check_spread, check_weights, check_kernels, check_usage]
+PARTS = [
+    check_outputs,
+    check_detections,
+    check_counts,
+    check_spread,
+    check_weights,
+    check_kernels,
+    check_usage,
+]
 
 # The ablation needs `--fusion none` twice: as a row, and to weigh the arithmetic of `reuse`.
 measure_once = cache(measure)
@@ -174,6 +209,13 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("folder", type=Path, help="holds the models; those that it lacks are exported")
     add("--model", choices=MODELS, nargs="+", default=list(PRETRAINED))
+    add(
+        "--gallery",
+        dest="model",
+        action="store_const",
+        const=list(GALLERY),
+        help="more pretrained models",
+    )
     add("--precision", choices=MAX_ERROR, nargs="+", help="each model has its own default")
     add("--target", choices=DEVICES, nargs="+", help="each model has its own default")
     add("--seeds", type=int, help="how many orders of warps to run [3, or 1 with --ablation]")

@@ -2,30 +2,31 @@
 
 import argparse
 import shutil
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
+import pretrained
 import seeded
 import timm
 import torch
 from huggingface_hub import hf_hub_download
 from limits import SEEDED
 from onnx_layout import write_tensors
+from onnxruntime import quantization
+from onnxruntime.transformers import optimizer
 from PIL import Image
 from sklearn.datasets import load_sample_image
 from tokenizers import Tokenizer
 
 Inputs = dict[str, np.ndarray]
+Exporter = Callable[[Path], Inputs]
 
 SEQUENCE_LENGTH = 128
-TEXT = (
-    "On a loom, the warp threads are held still under tension while the weft is drawn over and "
-    "under them, row after row, until separate strands have become one piece of cloth that is "
-    "stronger than any of them."
-)
 
 
 def export_minilm(path: Path) -> Inputs:
@@ -34,7 +35,7 @@ def export_minilm(path: Path) -> Inputs:
     shutil.copyfile(hf_hub_download(repository, "onnx/model.onnx"), path)
     tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
     tokenizer.enable_padding(length=SEQUENCE_LENGTH)
-    tokens = tokenizer.encode(TEXT)
+    tokens = tokenizer.encode(pretrained.TEXT)
     return {
         "input_ids": np.array([tokens.ids], np.int64),
         "attention_mask": np.array([tokens.attention_mask], np.int64),
@@ -60,8 +61,8 @@ def export_resnet18(path: Path, *, dynamo: bool) -> Inputs:
     return {"image": image.numpy()}
 
 
-def export_seeded(name: str, path: Path, *, dynamo: bool) -> Inputs:
-    network = seeded.build(name)
+def export_network(build: Callable[[], seeded.Network], path: Path, *, dynamo: bool) -> Inputs:
+    network = build()
     torch.onnx.export(
         network.module,
         tuple(network.inputs.values()),
@@ -75,12 +76,56 @@ def export_seeded(name: str, path: Path, *, dynamo: bool) -> Inputs:
     return {name: value.numpy() for name, value in network.inputs.items()}
 
 
-EXPORTERS: dict[str, Callable[[Path], Inputs]] = {
+def convert(export: Exporter, tool: Callable[[Path, Path, Inputs], None], path: Path) -> Inputs:
+    """Exports a model, and keeps what one of ONNX Runtime's tools makes of it."""
+    with tempfile.TemporaryDirectory() as folder:
+        original = Path(folder) / path.name
+        inputs = export(original)
+        tool(original, path, inputs)
+    return inputs
+
+
+def quantize_weights(original: Path, path: Path, _: Inputs) -> None:
+    quantization.quantize_dynamic(original, path, weight_type=quantization.QuantType.QInt8)
+
+
+def quantize_all(
+    form: quantization.QuantFormat, original: Path, path: Path, inputs: Inputs
+) -> None:
+    samples = iter([inputs])
+    reader = SimpleNamespace(get_next=lambda: next(samples, None))
+    activations = quantization.QuantType.QUInt8
+    quantization.quantize_static(
+        original, path, reader, form, per_channel=True, activation_type=activations
+    )
+
+
+def optimize(original: Path, path: Path, _: Inputs, *, half: bool) -> None:
+    model = optimizer.optimize_model(str(original), "bert")
+    if half:
+        model.convert_float_to_float16()
+    model.save_model_to_file(str(path))
+
+
+NETWORKS = {name: partial(seeded.build, name) for name in SEEDED} | pretrained.NETWORKS
+EXPORTERS: dict[str, Exporter] = {
     "minilm": export_minilm,
+    "minilm-int8": partial(convert, export_minilm, quantize_weights),
+    "minilm-optimized": partial(convert, export_minilm, partial(optimize, half=False)),
+    "minilm-optimized-f16": partial(convert, export_minilm, partial(optimize, half=True)),
     "resnet18": partial(export_resnet18, dynamo=True),
     "resnet18-legacy": partial(export_resnet18, dynamo=False),
-    **{name: partial(export_seeded, name, dynamo=True) for name in SEEDED},
-    **{f"{name}-legacy": partial(export_seeded, name, dynamo=False) for name in SEEDED},
+    **{
+        f"resnet18-{form.name.lower()}": partial(
+            convert, partial(export_resnet18, dynamo=True), partial(quantize_all, form)
+        )
+        for form in quantization.QuantFormat
+    },
+    **{
+        name + suffix: partial(export_network, build, dynamo=dynamo)
+        for name, build in NETWORKS.items()
+        for suffix, dynamo in {"": True, "-legacy": False}.items()
+    },
 }
 
 

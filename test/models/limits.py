@@ -5,6 +5,9 @@ from dataclasses import dataclass
 MB = 10**6
 MAX_ERROR = {"f16": 1e-2, "f32": 1e-4}
 MAX_CONFLICT_SHARE = 0.02
+# A detection is a class of at least this probability. Boxes are in shares of the image.
+MIN_DETECTION_SCORE = 0.5
+MAX_BOX_ERROR = 0.005
 MAX_ARITHMETIC_GROWTH = 1.25
 # Within a budget, a stage of more operations than this takes at least so many blocks.
 LARGE_STAGE_OPERATIONS = 50 * 10**6
@@ -32,6 +35,10 @@ class Model:
     # Whether its f16 kernels are held to the limits on spills, conflicts and instructions.
     is_tuned: bool = False
     tensor_core_share: float = 0
+    # For a model that rounds to a narrow type itself, whatever the precision.
+    max_error: float | None = None
+    # Whether its outputs are logits, with "no object" last, and boxes.
+    is_detector: bool = False
 
 
 def pretrained(compile_s: int) -> Model:
@@ -50,6 +57,25 @@ PRETRAINED = {
     "resnet18": pretrained(compile_s=12),
     "resnet18-legacy": pretrained(compile_s=12),
 }
+# A value on the edge between two of 256 levels goes either way, and later layers spread that.
+QUANTIZED = Model(("f32",), max_error=2e-2)
+FLOAT = Model(("f32", "f16"))
+GALLERY = {
+    "bert-base-uncased": FLOAT,
+    "distilgpt2-prompt": FLOAT,
+    "distilgpt2-step": FLOAT,
+    "t5-small": FLOAT,
+    "vit-base": FLOAT,
+    "dinov2-small": FLOAT,
+    "detr-resnet-50": Model(("f32", "f16"), is_detector=True),
+    "whisper-tiny-encoder": FLOAT,
+    "wav2vec2-base": FLOAT,
+    "minilm-optimized": FLOAT,
+    "minilm-optimized-f16": Model(("f32",), max_error=MAX_ERROR["f16"]),
+    "minilm-int8": QUANTIZED,
+    "resnet18-qdq": QUANTIZED,
+    "resnet18-qoperator": QUANTIZED,
+}
 SEEDED = {
     "bert": Model(budget=Budget(4, 62), compile_s=15, emulator_s=90, is_tuned=True),
     "resnext101": Model(budget=Budget(16, 80)),
@@ -59,4 +85,5 @@ SEEDED = {
     "mmoe": Model(budget=Budget(1, 1), precisions=("f32",)),
     "resnet50": Model(is_tuned=True),
 }
-MODELS = PRETRAINED | SEEDED | {f"{name}-legacy": model for name, model in SEEDED.items()}
+MODELS = PRETRAINED | GALLERY | SEEDED
+MODELS |= {f"{name}-legacy": model for name, model in SEEDED.items()}

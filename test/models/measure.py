@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from limits import MODELS
 from onnx_layout import read_tensors, relative_error, shape_options
 
@@ -83,9 +84,13 @@ class Job:
 @dataclass(frozen=True)
 class Run:
     error: float
-    output_bytes: list[bytes]
+    outputs: list[np.ndarray]
     stats: dict[str, int]
     usage: Usage
+
+    @property
+    def output_bytes(self) -> list[bytes]:
+        return [output.tobytes() for output in self.outputs]
 
     @property
     def flops(self) -> int:
@@ -145,8 +150,7 @@ def run_bundle(job: Job, bundle: Path, *, seed: int, times: int) -> Run:
         scratch=scratch,
     )
     actual, expected = (list(read_tensors(path, "output").values()) for path in (outputs, data))
-    output_bytes = [output.tobytes() for output in actual]
-    return Run(relative_error(actual, expected), output_bytes, json.loads(stats.read_text()), usage)
+    return Run(relative_error(actual, expected), actual, json.loads(stats.read_text()), usage)
 
 
 def measure(job: Job, seeds: int) -> Result:

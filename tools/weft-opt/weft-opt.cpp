@@ -12,6 +12,7 @@
 #include "weft/Import/Import.h"
 #include "weft/Lowering/LowerToTE.h"
 #include "weft/Lowering/SimplifyGraph.h"
+#include "weft/Lowering/WidenIntermediates.h"
 #include "weft/Planning/Passes.h"
 #include "weft/Planning/Resources.h"
 #include "weft/Transforms/Passes.h"
@@ -27,6 +28,7 @@ int main(int argc, char **argv) {
   mlir::registerPass(weft::createImportOnnx);
   mlir::registerPass(weft::createLowerToTE);
   mlir::registerPass(weft::createSimplifyGraph);
+  mlir::registerPass([] { return weft::createWidenIntermediates({}); });
   weft::registerTransformsPasses();
   weft::registerPlanningPasses();
   weft::registerPrintResourcesPass();

@@ -17,6 +17,9 @@ struct CompileOptions {
   /// The sets of sizes to compile for, at least one.
   std::vector<ImportOptions> variants = {{}};
   Precision precision = Precision::TF32;
+  /// The nodes that compute in f32, whatever the precision and the model's types. One that ends in
+  /// `*` stands for all whose names begin so.
+  std::vector<std::string> keptNodes;
   Fusion fusion = Fusion::Auto;
   /// Without one, the cost model decides alone.
   Advisor advisor;

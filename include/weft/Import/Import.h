@@ -63,6 +63,8 @@ struct ModelDescription {
   /// The inputs' symbolic sizes, in order of appearance.
   std::vector<std::string> symbols;
   std::vector<UnsupportedOperator> unsupported;
+  /// The tensors to give `--outputs`, to leave those operators out. Empty if that leaves nothing.
+  std::vector<std::string> cut;
 };
 
 /// An input or output of an imported model.
@@ -88,8 +90,11 @@ struct ImportOptions {
   std::map<std::string, int64_t> dims;
   /// `--constant`: an input's value.
   std::map<std::string, HostTensor> constants;
-  /// `--outputs`: the tensors to compute, or empty for the model's own outputs.
+  /// `--outputs`: the tensors to compute, or empty for the model's own outputs. An entry that names
+  /// no tensor is split at its commas.
   std::vector<std::string> outputs;
+  /// Values of inputs, each of which becomes a constant only if it turns out to decide a shape.
+  std::map<std::string, HostTensor> offered;
 };
 
 struct ImportedModel {
@@ -124,8 +129,14 @@ private:
   std::shared_ptr<const importer::Model> model;
 };
 
-/// The operators that are imported directly, each with the first opset that is supported.
-std::map<std::string, int64_t> getSupportedOperators();
+/// `word` as one argument of a command that the user may paste.
+std::string quoteForShell(llvm::StringRef word);
+
+/// "--outputs a,b", likewise.
+std::string formatCut(llvm::ArrayRef<std::string> cut);
+
+/// The operators that are supported, and their limits, as a page of Markdown.
+std::string describeOperators();
 
 /// `--import-onnx`, which fills a module from a model's file. It is for tests of the importer.
 std::unique_ptr<mlir::Pass> createImportOnnx();

@@ -34,7 +34,12 @@ def NarrowContractions : Pass<"narrow-contractions", "::mlir::func::FuncOp"> {
     clEnumValN(::weft::Precision::F32, "f32", "Change nothing"),
     clEnumValN(::weft::Precision::TF32, "tf32", "Round in the tensor cores; store as f32"),
     clEnumValN(::weft::Precision::F16, "f16", "Round, and store, as f16"),
-    clEnumValN(::weft::Precision::BF16, "bf16", "Round, and store, as bf16"))}]>];
+    clEnumValN(::weft::Precision::BF16, "bf16", "Round, and store, as bf16"))}]>,
+                 ListOption<"keptNodes", "keep-f32", "std::string", "Nodes whose operands stay in f32">];
+}
+
+def DequantizeOnRead : Pass<"dequantize-on-read", "::mlir::func::FuncOp"> {
+  let summary = "Keep 8-bit weights so in memory, and widen them where they are read";
 }
 
 def MakeReductionsOnline : Pass<"make-reductions-online", "::mlir::func::FuncOp"> {

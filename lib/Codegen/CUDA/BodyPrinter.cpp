@@ -23,15 +23,39 @@ static Access locate(ReadOrStore op) {
   return access;
 }
 
-Expr BodyPrinter::print(Value value) {
-  if (auto known = values.find(value); known != values.end())
-    return known->second;
-  Operation *op = value.getDefiningOp();
-  auto map = dyn_cast<te::ComputeOp>(op);
-  assert(!(map && map.isReduction()) && "a reduction's results are bound before they are read");
-  Expr expr = map ? print(map.getYielded()[cast<OpResult>(value).getResultNumber()]) : printOp(op);
-  bind(value, expr);
-  return expr;
+/// The value that `value` merely passes on, if any: a map's result, or a read of that.
+static Value getPassedOn(Value value) {
+  if (auto map = value.getDefiningOp<te::ComputeOp>()) {
+    assert(!map.isReduction() && "a reduction's results are bound before they are read");
+    return map.getYielded()[cast<OpResult>(value).getResultNumber()];
+  }
+  auto read = value.getDefiningOp<te::ReadOp>();
+  return read && isa<TensorType>(read.getSourceType()) ? read.getSource() : nullptr;
+}
+
+// A chain of ops can be thousands long, so the operands are reached by a list and not by recursion.
+Expr BodyPrinter::print(Value root) {
+  SmallVector<Value> pending = {root};
+  while (!pending.empty()) {
+    Value value = pending.back();
+    if (values.contains(value)) {
+      pending.pop_back();
+      continue;
+    }
+    Operation *op = value.getDefiningOp();
+    Value source = getPassedOn(value);
+    SmallVector<Value> needed;
+    if (source)
+      needed = {source};
+    else if (!isa<te::ReadOp>(op))
+      needed = op->getOperands();
+    for (Value operand : llvm::reverse(needed))
+      if (!values.contains(operand))
+        pending.push_back(operand);
+    if (pending.back() == value)
+      bind(value, source ? Expr(values.at(source)) : printOp(op));
+  }
+  return values.at(root);
 }
 
 Expr BodyPrinter::printOp(Operation *op) {
@@ -41,7 +65,7 @@ Expr BodyPrinter::printOp(Operation *op) {
     return {};
   }
   if (auto read = dyn_cast<te::ReadOp>(op))
-    return isa<TensorType>(read.getSourceType()) ? print(read.getSource()) : printLoad(read);
+    return printLoad(read);
   if (auto index = dyn_cast<te::IndexOp>(op)) {
     IndexPrinter indices = getIndexPrinter(index.getParentOp().getDomain(), /*eachLane=*/true);
     return nest.define(type, indices.print(index.getExpr()));
@@ -113,7 +137,8 @@ Expr BodyPrinter::printLoad(te::ReadOp read) {
   // Where its guard fails, `load` gives zeros.
   if (!source.guard || matchPattern(read.getOtherwise(), m_PosZeroFloat()))
     return element;
-  return nest.define(type, conditional(*source.guard, element, print(read.getOtherwise())));
+  return nest.define(type,
+                     choose(read.getType(), *source.guard, element, print(read.getOtherwise())));
 }
 
 void BodyPrinter::printStore(plan::StoreOp store, std::optional<Expr> condition) {

@@ -87,6 +87,8 @@ std::optional<Expr> printCast(Operation *op, const Expr &x) {
     return call(to, call("asUnsigned", x));
   if (isa<arith::TruncIOp>(op))
     return convert("wrap", x);
+  if (isa<arith::BitcastOp>(op))
+    return convert("bitCast", call(getTypeName(op->getOperand(0).getType()), x));
   if (isa<arith::SIToFPOp>(op))
     return convert("toFloat", call("asSigned", x));
   if (isa<arith::UIToFPOp>(op))
@@ -116,7 +118,7 @@ std::optional<Expr> printScalarOp(Operation *op, ArrayRef<Expr> operands) {
   if (auto compare = dyn_cast<arith::CmpIOp>(op))
     return printComparison(compare, operands[0], operands[1]);
   if (isa<arith::SelectOp>(op))
-    return conditional(operands[0], operands[1], operands[2]);
+    return choose(op->getResult(0).getType(), operands[0], operands[1], operands[2]);
   if (isa<arith::NegFOp>(op))
     return narrow(unary("-", operands[0]));
   if (kOperators.contains(name))

@@ -85,6 +85,12 @@ Expr conditional(const Expr &condition, const Expr &then, const Expr &otherwise)
           std::max({condition.place, then.place, otherwise.place}), Precedence::Conditional};
 }
 
+Expr choose(mlir::Type type, const Expr &condition, const Expr &then, const Expr &otherwise) {
+  if (type.isF16() || type.isBF16() || type.isTF32())
+    return call("choose<" + getTypeName(type) + ">", {condition, then, otherwise});
+  return conditional(condition, then, otherwise);
+}
+
 static Expr list(const Twine &open, ArrayRef<Expr> items, StringRef close) {
   Expr result{open.str()};
   llvm::ListSeparator comma;

@@ -27,6 +27,8 @@ Expr literal(mlir::TypedAttr value);
 Expr unary(llvm::StringRef op, const Expr &operand);
 Expr binary(const Expr &lhs, llvm::StringRef op, const Expr &rhs);
 Expr conditional(const Expr &condition, const Expr &then, const Expr &otherwise);
+/// The same for elements of `type`.
+Expr choose(mlir::Type type, const Expr &condition, const Expr &then, const Expr &otherwise);
 /// Also a cast, when `callee` is a type.
 Expr call(const llvm::Twine &callee, llvm::ArrayRef<Expr> arguments);
 Expr braces(const llvm::Twine &type, llvm::ArrayRef<Expr> elements);

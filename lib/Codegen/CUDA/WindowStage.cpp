@@ -88,7 +88,7 @@ void printNeighbours(BodyPrinter &body, te::ComputeOp row) {
         if (source.guard && !matchPattern(read.getOtherwise(), m_PosZeroFloat()))
           element = body.nest.define(
               getTypeName(read.getType()),
-              conditional(*source.guard, element, body.print(read.getOtherwise())));
+              choose(read.getType(), *source.guard, element, body.print(read.getOtherwise())));
         body.bind(read, element);
         done.insert(read);
       }

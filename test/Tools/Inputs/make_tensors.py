@@ -31,6 +31,8 @@ def save_model_with_external_data() -> None:
         location="external.data",
         size_threshold=0,
     )
+    x = np.full(3, 5, np.float32)
+    save_data("shifted", {"x": x}, {"y": x + np.arange(3, dtype=np.float32)})
 
 
 def main() -> None:

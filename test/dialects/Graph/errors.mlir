@@ -467,3 +467,69 @@ func.func @normalize_3_not_the_scales_type(%a: tensor<2xf32>, %b: tensor<2xf16>)
       : (tensor<2xf32>, tensor<2xf16>) -> tensor<2xf32>
   return
 }
+
+// -----
+
+func.func @bitcast_1_changes_width(%a: tensor<2xf32>) {
+  // expected-error @+1 {{(bitcast.1)}}
+  %0 = graph.bitcast %a : (tensor<2xf32>) -> tensor<2xi64>
+  return
+}
+
+// -----
+
+func.func @bound_1_nothing_to_index(%a: tensor<2xi64>) {
+  // expected-error @+1 {{(bound.1)}}
+  %0 = graph.bound %a below 0 : (tensor<2xi64>) -> tensor<2xi64>
+  return
+}
+
+// -----
+
+func.func @bound_2_narrow_result(%a: tensor<2xi32>) {
+  // expected-error @+1 {{(bound.2)}}
+  %0 = graph.bound %a below 3 : (tensor<2xi32>) -> tensor<2xi32>
+  return
+}
+
+// -----
+
+func.func @scatter_1_too_few_targets(%a: tensor<1x4x2xf32>, %t: tensor<1x3xi64>) {
+  // expected-error @+1 {{(scatter.1)}}
+  %0 = graph.scatter add %a into %a at %t
+      : (tensor<1x4x2xf32>, tensor<1x3xi64>, tensor<1x4x2xf32>) -> tensor<1x4x2xf32>
+  return
+}
+
+// -----
+
+func.func @scatter_2_changes_type(%a: tensor<1x4x2xf32>, %t: tensor<1x4xi64>) {
+  // expected-error @+1 {{(scatter.2)}}
+  %0 = graph.scatter add %a into %a at %t
+      : (tensor<1x4x2xf32>, tensor<1x4xi64>, tensor<1x4x2xf32>) -> tensor<1x4x2xf16>
+  return
+}
+
+// -----
+
+func.func @sort_1_takes_too_many(%a: tensor<1x2xi32>) {
+  // expected-error @+1 {{(sort.1)}}
+  %0 = graph.sort %a : (tensor<1x2xi32>) -> tensor<1x3xi64>
+  return
+}
+
+// -----
+
+func.func @scan_1_of_maxima(%a: tensor<1x2x1xf32>) {
+  // expected-error @+1 {{(scan.1)}}
+  %0 = graph.scan max %a : (tensor<1x2x1xf32>) -> tensor<1x2x1xf32>
+  return
+}
+
+// -----
+
+func.func @scan_2_changes_shape(%a: tensor<1x2x1xf32>) {
+  // expected-error @+1 {{(scan.2)}}
+  %0 = graph.scan sum %a : (tensor<1x2x1xf32>) -> tensor<1x1x1xf32>
+  return
+}

@@ -113,7 +113,18 @@ private:
   std::string operand(const Shape &shape, int64_t terms = 1) {
     if (draw(0, 4) == 0)
       return apply("Mul", {input(shape).name, weight({1}, terms)}, shape).name;
-    return weight(shape, terms);
+    return weights() % 8 == 0 ? quantizedWeight(shape, terms) : weight(shape, terms);
+  }
+
+  std::string quantizedWeight(const Shape &shape, int64_t terms) {
+    Shape levels(count(shape));
+    std::ranges::generate(levels, [&] { return weights() % 256; });
+    std::string scale = formatv("{0:f6}", 0.01 / std::sqrt(terms));
+    return apply("DequantizeLinear",
+                 {constant("uint8", shape, join(levels)), constant("float", {}, scale),
+                  constant("uint8", {}, "128")},
+                 shape)
+        .name;
   }
 
   std::string weight(const Shape &shape, int64_t terms) {

@@ -30,7 +30,7 @@ protected:
   /// `graph` is in ONNX's text syntax, from its inputs on.
   static llvm::Expected<OnnxModel> parse(const std::string &graph, int opset = 21) {
     return OnnxModel::parse("<ir_version: 10, opset_import: [\"\" : " + std::to_string(opset) +
-                            "]> test " + graph);
+                            ", \"com.microsoft\" : 1]> test " + graph);
   }
 
   /// Lowers and runs an imported model, and gives its outputs' elements end to end.

@@ -1,42 +1,11 @@
 // What operators compute, from ONNX's text to values on the interpreter, and what they refuse.
 
-#include "Fixture.h"
-
-#include "llvm/ADT/StringExtras.h"
+#include "Cases.h"
 
 #include <cmath>
-#include <fstream>
 
 namespace weft {
 namespace {
-
-struct Case {
-  std::string name;
-  /// The body of a graph from `x` to `y`.
-  std::string body;
-  std::string inputType;
-  Values input;
-  /// Or else a part of the refusal.
-  Values expected;
-  std::string refusal;
-  int opset = 21;
-};
-
-Case gives(std::string name, std::string body, std::string type, Values input, Values expected,
-           int opset = 21) {
-  return {std::move(name),
-          std::move(body),
-          std::move(type),
-          std::move(input),
-          std::move(expected),
-          "",
-          opset};
-}
-
-Case refuses(std::string name, std::string body, std::string type, std::string refusal,
-             int opset = 21) {
-  return {std::move(name), std::move(body), std::move(type), {}, {}, std::move(refusal), opset};
-}
 
 const Case kCases[] = {
     gives("DivTruncatesAndModFollowsTheDivisor",
@@ -204,8 +173,6 @@ const Case kCases[] = {
             "no position 1 in a sequence of 1"),
     refuses("ScatterOutOfRange", "<int64[1, 1] i = {1}> { y = ScatterND(x, i, x) }", "float[1]",
             "index 1 is outside axis 0"),
-    refuses("ScatterAtIndicesFromAnInput", "{ y = ScatterElements(x, x, x) }", "int64[1]",
-            "--constant x=FILE"),
     refuses("UnknownAttribute", "{ y = Relu<slope = 1.0>(x) }", "float[1]", "slope"),
     refuses("UnknownValue", "{ y = Gelu<approximate = \"fast\">(x) }", "float[1]",
             R"(Gelu "y": approximate is "fast", but must be one of none, tanh)"),
@@ -223,8 +190,6 @@ const Case kCases[] = {
     refuses("GroupsDoNotDivide", "{ y = Conv<group = 3>(x, x) }", "float[2, 2, 1]", "with group 3"),
     refuses("KernelTooLarge", "{ y = MaxPool<kernel_shape = [4]>(x) }", "float[1, 1, 3]",
             "larger than its input"),
-    refuses("PoolIndices", "{ p, y = MaxPool<kernel_shape = [1]>(x) }", "float[1, 1, 3]",
-            R"(its output "y" is not supported)"),
     refuses("ConstantIndexOutOfRange", "<int64 i = {3}> { y = Gather(x, i) }", "float[3]",
             "index 3 is outside axis 0"),
     refuses("TrainingDropout", "<bool on = {1}> { y = Dropout(x, , on) }", "float[1]", "eval()"),
@@ -232,8 +197,6 @@ const Case kCases[] = {
     refuses("OldOpset", "{ y = Add(x, x) }", "float[1]", "Add (in opset 6)", 6),
     refuses("FutureOpset", "{ y = Add(x, x) }", "float[1]", "opset 99 is newer than Weft", 99),
 };
-
-class OperatorTest : public ImportFixture, public testing::WithParamInterface<Case> {};
 
 TEST_P(OperatorTest, Imports) {
   const Case &test = GetParam();
@@ -248,20 +211,7 @@ TEST_P(OperatorTest, Imports) {
     EXPECT_FLOAT_EQ(got, expected);
 }
 
-INSTANTIATE_TEST_SUITE_P(, OperatorTest, testing::ValuesIn(kCases),
-                         [](const auto &info) { return info.param.name; });
-
-TEST(Manual, ListsTheOperatorsOfTheTable) {
-  std::map<std::string, int64_t> listed;
-  std::ifstream page(WEFT_TEST_DIR "/../docs/import.md");
-  for (std::string line; std::getline(page, line);) {
-    auto [since, names] = llvm::StringRef(line).trim("| ").split(" | ");
-    if (int64_t opset = 0; llvm::to_integer(since, opset))
-      for (llvm::StringRef name : llvm::split(names, ", "))
-        listed[name.trim('`').str()] = opset;
-  }
-  EXPECT_EQ(listed, getSupportedOperators());
-}
+INSTANTIATE_TEST_SUITE_P(, OperatorTest, testing::ValuesIn(kCases), getCaseName);
 
 } // namespace
 } // namespace weft

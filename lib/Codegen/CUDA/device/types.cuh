@@ -85,6 +85,14 @@ struct tf32 {
   WEFT_INLINE operator f32() const { return __uint_as_float(bits & 0xffffe000); }
 };
 
+/// `?:` for the narrow floats. On two elements of arrays, the operator would choose between their
+/// addresses, and on that NVRTC 13.0 can loop for ever.
+template <class T>
+WEFT_INLINE T choose(bool condition, T then, T otherwise) {
+  then.bits = condition ? then.bits : otherwise.bits;
+  return then;
+}
+
 /// A CUtensorMap. It stays where the driver put it, among the kernel's parameters.
 struct alignas(64) TensorMap {
   u64 opaque[16];
