@@ -48,8 +48,14 @@ bool Contraction::isWorthTiling() const {
   return shorter >= 4 && longer >= 8;
 }
 
+constexpr int64_t kShortestSide = 8;
+
+bool Contraction::suitsTensorCores() const {
+  return std::min({getExtent(m), getExtent(n), getExtent(k)}) >= kShortestSide;
+}
+
 Value Contraction::getLargeMatrix() const {
-  constexpr int64_t kShortestSide = 8, kFewestElements = 1 << 16;
+  constexpr int64_t kFewestElements = 1 << 16;
   int64_t side = std::max(getExtent(m), getExtent(n));
   if (std::min(side, getExtent(k)) < kShortestSide ||
       getExtent(batch) * side * getExtent(k) < kFewestElements)

@@ -24,15 +24,15 @@ llvm::Error runPasses(ModuleOp module, function_ref<void(OpPassManager &)> addPa
   return captureErrors(module.getContext(), [&] { return pm.run(module); });
 }
 
-/// Runs the passes from `graph` to `te`.
-llvm::Error optimize(ModuleOp module, CompileOptions options) {
+/// Replaces each of the patterns in `keptNodes` by the nodes of `module` that it names.
+llvm::Error expandKeptNodes(ModuleOp module, std::vector<std::string> &keptNodes) {
   std::set<StringRef> names;
-  if (!options.keptNodes.empty())
+  if (!keptNodes.empty())
     module.walk([&](Operation *op) {
       if (!isa<ModuleOp, func::FuncOp, func::ReturnOp, arith::ConstantOp>(op))
         llvm::for_each(getNodeNames(op->getLoc()), [&](StringRef name) { names.insert(name); });
     });
-  for (StringRef pattern : std::exchange(options.keptNodes, {})) {
+  for (StringRef pattern : std::exchange(keptNodes, {})) {
     bool isPrefix = !names.contains(pattern) && pattern.ends_with("*");
     auto matched = llvm::filter_to_vector(names, [&](StringRef name) {
       return isPrefix ? name.starts_with(pattern.drop_back()) : name == pattern;
@@ -40,8 +40,15 @@ llvm::Error optimize(ModuleOp module, CompileOptions options) {
     if (matched.empty())
       return llvm::createStringError("--keep-f32: no node that computes anything is named \"" +
                                      pattern + "\"; --report FILE.html lists them");
-    options.keptNodes.insert(options.keptNodes.end(), matched.begin(), matched.end());
+    keptNodes.insert(keptNodes.end(), matched.begin(), matched.end());
   }
+  return llvm::Error::success();
+}
+
+/// Runs the passes from `graph` to `te`.
+llvm::Error optimize(ModuleOp module, CompileOptions options) {
+  if (llvm::Error error = expandKeptNodes(module, options.keptNodes))
+    return error;
   return runPasses(module, [&](OpPassManager &pm) { addOptimizationPasses(pm, options); });
 }
 
@@ -210,12 +217,15 @@ llvm::Expected<ImportedModel> lowerTo(Level level, const OnnxModel &model, MLIRC
 }
 
 llvm::Expected<ImportedModel> lowerForReference(const OnnxModel &model, MLIRContext &context,
-                                                const ImportOptions &variant) {
+                                                const ImportOptions &variant,
+                                                std::vector<std::string> keptNodes) {
   llvm::Expected<ImportedModel> imported = model.import(context, variant);
   if (!imported)
     return imported;
-  if (llvm::Error error = runPasses(*imported->module, [](OpPassManager &pm) {
-        pm.addNestedPass<func::FuncOp>(createWidenIntermediates({}));
+  if (llvm::Error error = expandKeptNodes(*imported->module, keptNodes))
+    return error;
+  if (llvm::Error error = runPasses(*imported->module, [&](OpPassManager &pm) {
+        pm.addNestedPass<func::FuncOp>(createWidenIntermediates(keptNodes));
         pm.addPass(createLowerToTE());
       }))
     return error;

@@ -58,7 +58,8 @@ Tensor Builder::admit(Operation *op, OnnxType type) {
     Tensor indices{operand.get(), *getOnnxType(graph::getElementType(operand.get()))};
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPoint(op);
-    if (!isConstant(indices))
+    // A lookup among constants stays one, since a shape may depend on it.
+    if (!isConstant(indices) || !isConstant({op->getOperand(0)}))
       operand.set(select(isNeeded, indices, scalar(indices.type, 0)).value);
   }
   ++opCount;

@@ -105,7 +105,7 @@ void checkSizeOfText(llvm::StringRef text) {
     if (c == '#') {
       at = std::min(text.find('\n', at), text.size());
     } else if (c == '"') {
-      while (++at < text.size() && text[at] != '"')
+      for (++at; at < text.size() && text[at] != '"'; ++at)
         at += text[at] == '\\';
     } else if (c == '(' || c == '{' || c == '<') {
       checkNodes(parentheses += c == '(');

@@ -24,11 +24,13 @@ std::vector<std::string> findCut(const GraphDef &graph, ArrayRef<std::string> ou
       continue;
     const Operator *row = findOperator(node);
     bool isLost = isBlocked.contains(&node), readsData = false;
+    bool filters = row && (node.op == "NonZero" || node.op == "Compress");
     llvm::SmallVector<StringRef> reached;
     size_t index = 0;
     for (StringRef name : llvm::concat<const std::string>(node.inputs, node.captures)) {
+      bool decidesShape = filters && isAmong(index, row->constantInputs);
       bool readsValue = !row || !isAmong(index++, row->shapeInputs);
-      isLost |= lost.contains(name);
+      isLost |= lost.contains(name) || (decidesShape && computed.contains(name));
       readsData |= readsValue && (given.contains(name) || computed.contains(name));
       if (computed.contains(name))
         reached.push_back(name);

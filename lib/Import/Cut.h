@@ -5,8 +5,9 @@
 
 namespace weft::importer {
 
-/// The last tensors that can be computed on the way to `outputs` without the `blocked` nodes.
-/// Inputs are left out, and so is what follows from constants and shapes.
+/// The last tensors that can be computed on the way to `outputs` without the `blocked` nodes, and
+/// without filtering by a computed condition. Inputs are left out, and so is what follows from
+/// constants and shapes.
 std::vector<std::string> findCut(const GraphDef &graph, llvm::ArrayRef<std::string> outputs,
                                  llvm::ArrayRef<const NodeDef *> blocked);
 

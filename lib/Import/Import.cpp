@@ -36,6 +36,9 @@ ModelDescription OnnxModel::describe() const {
                                .cut = survey.cut};
   for (const auto &weight : graph.initializers)
     description.weightBytes += std::ssize(weight.second.bytes);
+  // What lies beyond the cut asks nothing of the inputs.
+  if (!survey.cut.empty())
+    survey = Survey(*model, description.cut);
   for (const DeclaredPort &input : graph.inputs)
     if (!graph.initializers.contains(input.name))
       description.inputs.emplace_back(input).decidesShape =

@@ -74,6 +74,8 @@ static Tensors importQuantizeLinear(Node &node) {
 static Tensors importDequantizeLinear(Node &node) {
   Builder &b = node.b;
   Tensor x = node.input(0), scale = readParameter(node, 1, x);
+  if (isFloat(x.type) || x.type == Bool)
+    refuse("it cannot dequantise ", getName(x.type));
   Tensor y = center(b, x, readParameter(node, 2, x), getWideType(scale.type)) * b.widen(scale);
   return {b.cast(y, readType(node, "output_dtype", scale.type))};
 }
@@ -332,6 +334,7 @@ llvm::ArrayRef<Operator> getQuantizedOperators() {
       {"QLinearConv", 10, importQLinearConv},
       {"QLinearMatMul", 10, importQLinearMatMul},
       {"QuantizeLinear", 10, importQuantizeLinear},
+      foreign("com.microsoft.DequantizeLinear", importDequantizeLinear, "ATa"),
       foreign("com.microsoft.DynamicQuantizeMatMul", importDynamicQuantizeMatMul, "TQTqt"),
       foreign("com.microsoft.MatMulIntegerToFloat", importMatMulIntegerToFloat, "QQTTqqt"),
       foreign("com.microsoft.QGemm", importQGemm, "QTQQTQitq"),
@@ -346,6 +349,7 @@ llvm::ArrayRef<Operator> getQuantizedOperators() {
               importQLinearActivation<graph::ActivationKind::Sigmoid>, "QTqTq"),
       foreign("com.microsoft.QLinearSoftmax", importQLinearSoftmax, "QTqTQ"),
       foreign("com.microsoft.QLinearWhere", importQLinearWhere, "BQTQQTQTQ"),
+      foreign("com.microsoft.QuantizeLinear", importQuantizeLinear, "TTa"),
   };
   return kRows;
 }

@@ -21,6 +21,11 @@ static Tensor toWideFloat(Builder &b, Tensor x) {
   return isFloat(x.type) ? b.widen(x) : b.cast(x, OnnxType::Float64);
 }
 
+static Tensor reduceMean(Builder &b, Tensor x, ShapeRef axes) {
+  bool couldWrap = !isFloat(x.type) && getByteWidth(x.type) < 8;
+  return b.reduce(ReduceKind::Mean, couldWrap ? b.cast(x, OnnxType::Int64) : x, axes);
+}
+
 static Tensor reduceL1(Builder &b, Tensor x, ShapeRef axes) {
   return b.reduce(ReduceKind::Sum, isUnsigned(x.type) ? x : b.unary(UnaryKind::Abs, x), axes);
 }
@@ -118,7 +123,7 @@ llvm::ArrayRef<Operator> getReductionOperators() {
       {"ReduceLogSum", 1, importReduce<reduceLogSum>, kInputs<1>},
       {"ReduceLogSumExp", 1, importReduce<reduceLogSumExp>, kInputs<1>},
       {"ReduceMax", 1, importReduce<reducePlainly<ReduceKind::Max>>, kInputs<1>},
-      {"ReduceMean", 1, importReduce<reducePlainly<ReduceKind::Mean>>, kInputs<1>},
+      {"ReduceMean", 1, importReduce<reduceMean>, kInputs<1>},
       {"ReduceMin", 1, importReduce<reducePlainly<ReduceKind::Min>>, kInputs<1>},
       {"ReduceProd", 1, importReduce<reducePlainly<ReduceKind::Prod>>, kInputs<1>},
       {"ReduceSum", 1, importReduce<reducePlainly<ReduceKind::Sum>>, kInputs<1>},

@@ -266,7 +266,7 @@ static Tensors importResize(Node &node) {
   float outside = node.real("extrapolation_value", 0);
   if (resampler.mode != Mode::Nearest && !isFloat(x.type))
     refuse("ONNX does not say how to round an interpolation of ", getName(x.type),
-           "; cast to float first");
+           "; cast to float first, or quantise the model in QDQ form");
   if (resampler.mode != Mode::Nearest)
     x = b.widen(x);
   // What shrinks goes first, which leaves less for the rest.

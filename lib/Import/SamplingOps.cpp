@@ -123,6 +123,29 @@ static Tensors importGridSample(Node &node) {
   return {b.cast(b.reshape(y, join({x.shape().take_front(2), sizes})), x.type)};
 }
 
+// ONNX's function for it squeezes away a batch of 1.
+static Tensors importAffineGrid(Node &node) {
+  Builder &b = node.b;
+  Shape size = *node.constantInts(1);
+  if (size.size() != 4 && size.size() != 5)
+    refuse("its size ", formatList(size), " is that of neither an image nor a volume");
+  ShapeRef image = ShapeRef(size).drop_front(2);
+  int64_t rank = std::ssize(image);
+  Tensor theta = b.widen(node.inputOfShape(0, {size[0], rank, rank + 1}));
+  auto getColumn = [&](int64_t index) {
+    return b.reshape(b.slice(theta, 2, index, 1), join({size[0], Shape(rank, 1), rank}));
+  };
+  bool alignsCorners = node.flag("align_corners");
+  Tensor grid = getColumn(rank);
+  for (int64_t axis : llvm::seq(rank)) {
+    Tensor twice = 2 * b.cast(b.iota(image[axis], axis + 1, rank + 2), theta.type);
+    Tensor span =
+        alignsCorners ? twice / std::max<int64_t>(image[axis] - 1, 1) : (twice + 1) / image[axis];
+    grid = grid + (span - 1) * getColumn(rank - 1 - axis);
+  }
+  return {b.cast(grid, node.input(0).type)};
+}
+
 /// Samples the windows into columns, and multiplies those by the weights.
 static Tensors importDeformConv(Node &node) {
   Builder &b = node.b;
@@ -208,7 +231,7 @@ static Tensors importRoiAlign(Node &node) {
 
 llvm::ArrayRef<Operator> getSamplingOperators() {
   static constexpr Operator kRows[] = {
-      {"AffineGrid", 20, nullptr, kInputs<1>},
+      {"AffineGrid", 20, importAffineGrid, kInputs<1>},
       {.op = "DeformConv",
        .since = 19,
        .import = importDeformConv,

@@ -50,7 +50,10 @@ static Tensors importDFT(Node &node) {
 
 static Tensors importSTFT(Node &node) {
   Builder &b = node.b;
-  Tensor signal = node.inputOfRank(0, 3), window = node.input(2);
+  // PyTorch leaves out a real signal's last axis, and ONNX Runtime allows that.
+  Tensor signal =
+      node.input(0).rank() == 2 ? restoreAxes(b, node.input(0), 2) : node.inputOfRank(0, 3);
+  Tensor window = node.input(2);
   int64_t size = signal.shape()[1], step = *node.constantInt(1);
   int64_t length = node.constantInt(3).value_or(window ? window.count() : size);
   if (step < 1 || length < 1 || length > size)

@@ -25,7 +25,7 @@ public:
       : builder(builder), loc(loc), rank(rank), isUnsigned(isUnsigned) {}
 
   template <typename Op, typename... Arguments>
-  Value create(Arguments... arguments) {
+  Value create(const Arguments &...arguments) {
     return Op::create(builder, loc, arguments...);
   }
 

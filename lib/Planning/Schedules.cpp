@@ -101,7 +101,11 @@ Schedule schedulePoints(plan::StageOp stage, const Target &target, ScheduleLimit
   int64_t limit = stage.getDomain().size() == 1
                       ? kWidestVector
                       : std::max<int64_t>(points / (target.multiprocessors * kBusyThreads), 1);
-  int64_t vector = chooseVector(getAccesses(stage), 0, perSlab, limit);
+  // Each lane repeats the body. An unrolled loop's would gain nothing, and take minutes to compile.
+  constexpr int64_t kMostRepeatedOps = 256;
+  int64_t ops = 0;
+  stage.walk([&](Operation *op) { ops += !isa<te::ReadOp>(op); });
+  int64_t vector = chooseVector(getAccesses(stage), 0, perSlab, ops > kMostRepeatedOps ? 1 : limit);
   int64_t threads = limits.threads ? limits.threads : kBusyThreads;
   return estimateSweep({.attribute = plan::PointsAttr::get(stage.getContext(), threads, vector),
                         .tiles = limits.slabs * llvm::divideCeilSigned(perSlab / vector, threads),

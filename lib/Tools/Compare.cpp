@@ -65,10 +65,11 @@ struct ChannelError {
 
 /// A channel is the elements with one index along `axis`. It is measured against its own norm, so
 /// that a detector's scores are not lost beside its coordinates. That would be unfair to one that
-/// is short, or mostly zero, which is measured against the median channel if that is larger.
+/// is short, or mostly zero, which is measured against the median channel if that is larger. A few
+/// values are unlikely all to be small by chance, so with those that leniency has a limit.
 ChannelError findWorstChannel(ArrayRef<double> found, ArrayRef<double> wanted,
                               ArrayRef<int64_t> shape, size_t axis, double absolute) {
-  constexpr int64_t kShortest = 8;
+  constexpr int64_t kShortest = 8, kFew = 4, kMostLeniency = 10;
   // What f32 arithmetic on the median channel leaves of a zero.
   constexpr long double kNoise = 1e-6;
   size_t stride = mlir::ShapedType::getNumElements(shape.drop_front(axis + 1));
@@ -92,7 +93,8 @@ ChannelError findWorstChannel(ArrayRef<double> found, ArrayRef<double> wanted,
   for (auto [index, channel] : enumerate(channels)) {
     long double scale = std::sqrt(channel.expectedSquared), error = std::sqrt(channel.errorSquared);
     if (channel.count < kShortest || 2 * nonZero[index] < channel.count)
-      scale = std::max(scale, median);
+      scale =
+          std::max(scale, nonZero[index] < kFew ? median : std::min(median, kMostLeniency * scale));
     error -= (absolute + (scale < median ? noise : 0)) * std::sqrt(channel.count);
     if (error > 0 && error / scale > worst.relative)
       worst = {static_cast<double>(error / scale), axis, index};

@@ -25,6 +25,10 @@ struct Departure {
                    comparison.summary);
   }
 
+  bool isNotFinite() const { return comparison.mismatch == Mismatch::NotFinite; }
+
+  /// Later stages have higher ones.
+  size_t port;
   /// To the stage's output.
   plan::StoreOp store;
   Tensor actual;
@@ -51,7 +55,19 @@ public:
     return findFirst(job.compile(options).run(job.inputs, job.context), interpreted);
   }
 
-  std::optional<Departure> findLossOfPrecision() {
+  std::optional<Departure> findLossOfPrecision() { return findFirst(interpreted, interpretWide()); }
+
+  /// Only if it changes which of the model's outputs are finite.
+  std::optional<Departure> findOverflow() {
+    std::vector<Tensor> wide = interpretWide();
+    for (size_t port : llvm::seq(job.signature.outputs.size()))
+      if (compare(widen(interpreted[port]), wide[port], tolerance).mismatch == Mismatch::NotFinite)
+        return findFirst(interpreted, wide);
+    return std::nullopt;
+  }
+
+private:
+  std::vector<Tensor> interpretWide() {
     ImportedModel wide{lowered.module->clone(), lowered.signature};
     widenFloats(getProgram(wide));
     for (Port &port : wide.signature.outputs)
@@ -59,10 +75,9 @@ public:
         port.type = OnnxType::Float32;
     std::vector<Tensor> inputs = job.inputs;
     llvm::transform(inputs, inputs.begin(), widen);
-    return findFirst(interpreted, job.interpret(wide, inputs));
+    return job.interpret(wide, inputs);
   }
 
-private:
   static plan::ProgramOp getProgram(const ImportedModel &model) {
     return cast<plan::ProgramOp>(model.module.get().getBody()->front());
   }
@@ -76,7 +91,7 @@ private:
       size_t port = output.getPort();
       if (port < job.signature.outputs.size())
         continue;
-      Departure departure{cast<plan::StoreOp>(*output->user_begin()), actual[port],
+      Departure departure{port, cast<plan::StoreOp>(*output->user_begin()), actual[port],
                           compare(widen(actual[port]), widen(expected[port]), tolerance)};
       if (departure.comparison.mismatch > Mismatch::Channel)
         return departure;
@@ -118,7 +133,19 @@ std::vector<std::string> findNarrowNodes(Departure departure) {
   return sorted;
 }
 
+std::string describeLoss(const Departure &loss) {
+  std::vector<std::string> nodes = findNarrowNodes(loss);
+  return loss.describe(loss.isNotFinite() ? "overflows" : "drifts") +
+         (nodes.empty() ? "" : "\ntry --keep-f32 " + quoteForShell(llvm::join(nodes, ",")));
+}
+
 } // namespace
+
+std::optional<std::string> explainOverflow(Job &job, Tolerance tolerance) {
+  Stages stages(job, tolerance);
+  std::optional<Departure> loss = stages.findOverflow();
+  return loss ? std::optional(describeLoss(*loss)) : std::nullopt;
+}
 
 std::string explainMismatch(Job &job, ArrayRef<Tensor> expected, Tolerance tolerance) {
   if (!job.onnx)
@@ -126,14 +153,13 @@ std::string explainMismatch(Job &job, ArrayRef<Tensor> expected, Tolerance toler
   bool fromFiles = !expected.front().file.empty();
   if (job.bundle || !fromFiles) {
     Stages stages(job, tolerance);
-    if (std::optional<Departure> fault = job.bundle ? stages.findFaultyKernel() : std::nullopt)
+    std::optional<Departure> fault = job.bundle ? stages.findFaultyKernel() : std::nullopt;
+    std::optional<Departure> loss = stages.findLossOfPrecision();
+    // After an overflow, the order of a sum decides what is infinite and what is NaN.
+    if (loss && (!fault || (loss->isNotFinite() && loss->port <= fault->port)))
+      return describeLoss(*loss);
+    if (fault)
       return fault->describe("departs");
-    if (std::optional<Departure> loss = stages.findLossOfPrecision()) {
-      std::vector<std::string> nodes = findNarrowNodes(*loss);
-      return loss->describe(loss->comparison.mismatch == Mismatch::NotFinite ? "overflows"
-                                                                             : "drifts") +
-             (nodes.empty() ? "" : "\ntry --keep-f32 " + quoteForShell(llvm::join(nodes, ",")));
-    }
   }
 
   auto matches = [&](const Tensor &a, const Tensor &e) {

@@ -204,7 +204,8 @@ std::optional<std::vector<Tensor>> Job::readExpected(const JobFlags &flags) {
 
 const ImportedModel &Job::getReference() {
   if (!reference)
-    reference = take(lowerForReference(*onnx, context, options.variants.front()));
+    reference =
+        take(lowerForReference(*onnx, context, options.variants.front(), options.keptNodes));
   return *reference;
 }
 

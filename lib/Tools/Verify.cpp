@@ -6,9 +6,15 @@
 #include "lib/Tools/Output.h"
 #include "weft/Driver/Compiler.h"
 
+#include <cmath>
+
 using namespace llvm;
 
 namespace weft::tools {
+
+static bool isFinite(const Tensor &tensor) {
+  return all_of(tensor.value.toDoubles(), [](double x) { return std::isfinite(x); });
+}
 
 void VerifyCommand::execute() const {
   Job job(flags, Job::WithoutFiles::DrawInputs);
@@ -41,11 +47,13 @@ void VerifyCommand::execute() const {
     outs() << formatv("{0,-8} {1}: {2}: {3}\n", comparison.matches() ? "ok" : "MISMATCH",
                       found.name, formatType(found), comparison.summary);
   }
-  if (mismatches == 0)
-    return;
   outs().flush();
-  fail("mismatch in {0} of {1}; {2}", mismatches, formatCount(actual.size(), "output"),
-       explainMismatch(job, expected, tolerance));
+  if (mismatches > 0)
+    fail("mismatch in {0} of {1}; {2}", mismatches, formatCount(actual.size(), "output"),
+         explainMismatch(job, expected, tolerance));
+  if (!files && !all_of(actual, isFinite))
+    if (std::optional<std::string> overflow = explainOverflow(job, tolerance))
+      fail("the model overflows its own 16-bit types; {0}", *overflow);
 }
 
 } // namespace weft::tools

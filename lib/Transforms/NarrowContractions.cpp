@@ -11,9 +11,11 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Matchers.h"
 #include "weft/Analysis/Access.h"
 #include "weft/Analysis/Constants.h"
 #include "weft/Analysis/Contraction.h"
+#include "weft/Analysis/Fragility.h"
 #include "weft/Analysis/Window.h"
 #include "weft/Reference/Interpreter.h"
 #include "weft/Transforms/Bodies.h"
@@ -29,51 +31,30 @@ namespace weft {
 
 namespace {
 
-/// The shortest side of an `mma` instruction, and the 16-bit elements in a 16-byte copy.
-constexpr int64_t kShortestSide = 8;
-
-bool isLarge(const Contraction &contraction) {
-  return contraction.getExtent(contraction.m) >= kShortestSide &&
-         contraction.getExtent(contraction.n) >= kShortestSide &&
-         contraction.getExtent(contraction.k) >= kShortestSide;
-}
-
-/// The tensors made from wide integers and constants alone, such as positions and the angles of a
-/// rotary embedding. f16 cannot tell 4097 from 4096.
-DenseSet<Value> findPositions(Block &block, const DenseSet<Value> &constants) {
-  DenseSet<Value> positions;
-  for (te::ComputeOp op : block.getOps<te::ComputeOp>()) {
-    bool usesPositions = llvm::any_of(*op.getBody(), [](Operation &scalar) {
-      return isa<arith::SIToFPOp, arith::UIToFPOp>(scalar) &&
-             scalar.getOperand(0).getType().getIntOrFloatBitWidth() >= 32;
-    });
-    bool usesData = false;
-    for (te::ReadOp read : op.getReads()) {
-      if (positions.contains(read.getSource()))
-        usesPositions = true;
-      else if (isa<FloatType>(read.getType()))
-        usesData |= !constants.contains(read.getSource()) || !read.getSymbols().empty();
-    }
-    std::optional<Contraction> contraction = Contraction::match(op);
-    if (usesPositions && !usesData && !(contraction && isLarge(*contraction)))
-      positions.insert_range(op.getResults());
+/// The largest finite magnitude in `constant`, a number or a tensor. It is 0 unless that is of f32.
+float findLargest(Value constant) {
+  float largest = 0;
+  auto include = [&](float x) { largest = std::max(largest, std::isfinite(x) ? std::abs(x) : 0); };
+  if (!getElementTypeOrSelf(constant).isF32())
+    return 0;
+  if (APFloat number(0.0); matchPattern(constant, m_ConstantFloat(&number))) {
+    include(number.convertToFloat());
+    return largest;
   }
-  return positions;
-}
-
-/// Whether the largest finite magnitude in `constant` is a normal number of `type`, or zero.
-bool fitsRange(Value constant, FloatType type) {
-  const llvm::fltSemantics &semantics = type.getFloatSemantics();
   llvm::Expected<HostTensor> tensor = evaluateConstant(constant);
   if (!tensor) {
     llvm::consumeError(tensor.takeError()); // It is reported when the weight is written.
-    return false;
+    return INFINITY;
   }
-  float largest = 0;
-  for (float element : tensor->getElements<float>())
-    largest = std::max(largest, std::isfinite(element) ? std::abs(element) : 0);
-  return largest == 0 || (largest >= APFloat::getSmallestNormalized(semantics).convertToFloat() &&
-                          largest <= APFloat::getLargest(semantics).convertToFloat());
+  llvm::for_each(tensor->getElements<float>(), include);
+  return largest;
+}
+
+constexpr float kSmallestNormalHalf = 0x1p-14, kLargestHalf = 65504;
+
+bool fitsHalf(Value constant) {
+  float largest = findLargest(constant);
+  return largest == 0 || (largest >= kSmallestNormalHalf && largest <= kLargestHalf);
 }
 
 /// A read that a reduction sums, or takes the largest of, as it is; or that a depthwise or grouped
@@ -100,20 +81,25 @@ public:
   Narrowing(Block &block, FloatType type, ArrayRef<std::string> keptNodes)
       : block(block), type(type), keptNodes(llvm::from_range, keptNodes) {
     constants = findConstantTensors(block);
-    DenseSet<Value> positions = findPositions(block, constants);
+    DenseSet<Value> positions = findPositions(block, constants), angles = findAngles(block);
+    if (type.isF16())
+      huge = findHugeValues(block, [](Value x) { return findLargest(x) > kLargestHalf; });
     auto canRound = [&](Value operand) {
       auto read = operand.getDefiningOp<te::ReadOp>();
       if (!read || !read.getType().isF32() || positions.contains(read.getSource()))
         return false;
       // Padding with anything but zero could be out of range too. tf32 and bf16 have f32's range.
-      return !type.isF16() || (getPlainRead(read) && (!constants.contains(read.getSource()) ||
-                                                      fitsRange(read.getSource(), type)));
+      Value tensor = read.getSource();
+      return !type.isF16() ||
+             (getPlainRead(read) &&
+              (constants.contains(tensor) ? fitsHalf(tensor) : !huge.contains(tensor)));
     };
     for (te::ComputeOp op : block.getOps<te::ComputeOp>()) {
       std::optional<Contraction> found = Contraction::match(op);
-      if (!found || constants.contains(op.getResult(0)) || isKept(op))
+      if (!found || constants.contains(op.getResult(0)) || angles.contains(op.getResult(0)) ||
+          isKept(op))
         continue;
-      if (isLarge(*found)) {
+      if (found->suitsTensorCores()) {
         if (canRound(found->lhs) && canRound(found->rhs))
           contractions.insert({op, *found});
       } else if (Value matrix = found->getLargeMatrix(); matrix && !type.isTF32()) {
@@ -181,7 +167,7 @@ private:
       if (allAbsorb)
         absorbed.insert(tensor);
       // x + (-mean(x)) is made of a pool and a shortcut, and is a normalisation all the same.
-      if (!allTolerate || (feedsShortcut && feedsStatistic))
+      if (!allTolerate || huge.contains(tensor) || (feedsShortcut && feedsStatistic))
         continue;
       narrow.insert(tensor);
       if (feedsOperand || isEpilogue(compute))
@@ -201,9 +187,10 @@ private:
   static bool isWorthCopying(te::ReadOp read, const Contraction &contraction) {
     if (!isa<BlockArgument>(read.getSource()))
       return true;
+    constexpr int64_t kElementsPerCopy = 8;
     SmallVector<int64_t> domain = read.getParentOp().getDomain();
     return llvm::any_of(contraction.k,
-                        [&](unsigned axis) { return domain[axis] % kShortestSide == 0; });
+                        [&](unsigned axis) { return domain[axis] % kElementsPerCopy == 0; });
   }
 
   void narrowOperand(te::ReadOp read, const Contraction &contraction) {
@@ -243,7 +230,7 @@ private:
   Block &block;
   FloatType type;
   llvm::StringSet<> keptNodes;
-  DenseSet<Value> constants;
+  DenseSet<Value> constants, huge;
   llvm::MapVector<Operation *, Contraction> contractions;
   /// The weights of matrix-vector products.
   SmallVector<te::ReadOp> matrices;

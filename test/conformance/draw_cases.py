@@ -252,6 +252,24 @@ def attention(draw: Draw) -> Node:
     return Node("com.microsoft.MultiHeadAttention", inputs, attributes, outputs=3 if past else 1)
 
 
+def standard_attention(draw: Draw) -> Node:
+    shared, size = draw.randint(1, 2), draw.choice([4, 16])
+    heads, queries, keys = (
+        shared * draw.randint(1, 2),
+        draw.choice([1, 5, 20]),
+        draw.choice([7, 24]),
+    )
+    query, (key, value) = (
+        draw.floats(2, heads, queries, size),
+        draw.floats(2, 2, shared, keys, size),
+    )
+    shape = (draw.choice([1, 2]), 1, queries, keys)
+    mask = draw.choice([None, draw.floats(*shape), draw.floats(*shape) > 0.8])
+    lengths = draw.maybe(draw.integers(1, keys + 1, 2))
+    attributes = {"is_causal": draw.flag(), "scale": draw.maybe(0.3), "softcap": draw.maybe(2.0)}
+    return Node("Attention", [query, key, value, mask, None, None, lengths], attributes, opset=24)
+
+
 def transformer_part(draw: Draw) -> Node:
     width = draw.choice([5, 64])
     x, skip = draw.floats(2, 2, 7, width)
@@ -276,7 +294,7 @@ def transformer_part(draw: Draw) -> Node:
 
 FAMILIES: list[Callable[[Draw], Node]] = [
     *(conv_transpose, pool, resize, grid_sample, roi_align, einsum, top_k, cum_sum, scatter),
-    *(integer_product, quantize, quantized, attention, transformer_part),
+    *(integer_product, quantize, quantized, attention, standard_attention, transformer_part),
 ]
 
 

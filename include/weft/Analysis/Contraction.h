@@ -18,6 +18,8 @@ struct Contraction {
   /// Whether M and N are both long enough for a tile to reuse its operands. They are not in a
   /// matrix-vector product or a depthwise convolution.
   bool isWorthTiling() const;
+  /// Whether M, N and K each fill the shortest side of a tensor-core instruction.
+  bool suitsTensorCores() const;
   /// The operand along the longer of M and N, if it is so large that fetching it sets the time
   /// however short the other is.
   mlir::Value getLargeMatrix() const;

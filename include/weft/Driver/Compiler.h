@@ -13,9 +13,11 @@ enum class Level { Graph, TE, Plan, CUDA, PTX };
 llvm::Expected<ImportedModel> lowerTo(Level level, const OnnxModel &model,
                                       mlir::MLIRContext &context, const CompileOptions &options);
 
-/// The model as unoptimised `te`, in its own types: what the reference interpreter should run.
+/// The model as unoptimised `te`, in its own types but for `keptNodes`: what the reference
+/// interpreter should run.
 llvm::Expected<ImportedModel> lowerForReference(const OnnxModel &model, mlir::MLIRContext &context,
-                                                const ImportOptions &variant);
+                                                const ImportOptions &variant,
+                                                std::vector<std::string> keptNodes = {});
 
 /// The text of `level`, for the first variant and the first target. Large weights are elided.
 llvm::Expected<std::string> emit(Level level, const OnnxModel &model, mlir::MLIRContext &context,

@@ -36,6 +36,8 @@ const Case kSampling[] = {
     gives("PoolIndicesSkipPaddingAndTakeTheFirst",
           "{ p, y = MaxPool<kernel_shape = [3], pads = [1, 1]>(x) }", "float[1, 2, 2]",
           {-INFINITY, -INFINITY, 1, 5}, {0, 0, 3, 3}),
+    gives("AffineGridOfOneImage", "<int64[4] s = {1, 3, 1, 2}> { y = AffineGrid(x, s) }",
+          "float[1, 2, 3]", {2, 7, 10, 4, 7, 20}, {9, 18, 11, 22}),
     refuses("AdaptiveRoiAlign",
             "<float[1, 4] r = {0, 0, 1, 1}, int64[1] i = {0}> { y = RoiAlign(x, r, i) }",
             "float[1, 1, 2, 2]", "depends on the data"),
@@ -57,6 +59,18 @@ const Case kAlgebra[] = {
           {0, 2, 3, 1, 0, 1, 0, 5}, {-6, 0}),
     gives("TopKPutsNaNFirstAndTiesTheZeros", "<int64[1] k = {4}> { v, y = TopK(x, k) }", "float[5]",
           {-0.0, 0, -1, NAN, INFINITY}, {3, 4, 0, 1}),
+    gives("AMeanOfIntegersDoesNotWrap", "{ y = ReduceMean(x) }", "int32[4]", Values(4, 1 << 30),
+          {1 << 30}),
+    gives("ASignalMayLackItsLastAxis", "<int64 n = {1}> { s = STFT(x, n, , n) y = Round(s) }",
+          "float[1, 2]", {3, 5}, {3, 0, 5, 0}),
+    gives("AQueryThatSeesNoKeyGivesZeros",
+          "<bool[3] m = {0, 1, 1}, float[1, 1, 3, 1] q = {0, 0, 0}> { y = Attention<is_causal = "
+          "1>(q, q, x, m) }",
+          "float[1, 1, 3, 1]", {1, 2, 4}, {0, 2, 3}, 23),
+    gives("ACausalMaskEndsAtTheLastKeyThatIsNotPadding",
+          "<int64[1] n = {2}, float[1, 1, 3, 1] q = {0, 0, 0}> { y = Attention<is_causal = 1>(q, "
+          "q, x, , , , n) }",
+          "float[1, 1, 3, 1]", {2, 4, 100}, {0, 2, 3}, 24),
     gives("VarianceSurvivesALargeMean", "{ y = MeanVarianceNormalization<axes = [0]>(x) }",
           "float[2]", {99999, 100001}, {-1, 1}),
     gives("QuantisingRoundsToEvenAndSaturates",
@@ -73,6 +87,18 @@ const Case kOnnxRuntime[] = {
           "<float[1, 3] w = {0, 0, 1}, float[3] b = {0, 0, 1}, int32[1] n = {2}> "
           "{ y = com.microsoft.Attention<num_heads = 1, unidirectional = 1>(x, w, b, n) }",
           "float[1, 3, 1]", {2, 4, 99}, {3, 4, 4}),
+    gives("OneUnidirectionalQuerySeesEveryKey",
+          "<float[1, 1, 1] q = {0}> { y = com.microsoft.MultiHeadAttention<num_heads = 1, "
+          "unidirectional = 1>(q, x, x) }",
+          "float[1, 2, 1]", {2, 4}, {3}),
+    refuses("UnidirectionalCrossAttention",
+            "<float[1, 2, 1] q = {0, 0}> { y = com.microsoft.MultiHeadAttention<num_heads = 1, "
+            "unidirectional = 1>(q, x, x) }",
+            "float[1, 3, 1]", "2 queries for 3 new keys"),
+    gives("QuantisesTo16Bits",
+          "<float s = {0.5}, uint16 z = {9}> { q = com.microsoft.QuantizeLinear(x, s, z) y = "
+          "com.microsoft.DequantizeLinear(q, s, z) }",
+          "float[3]", {-100, 1000.1, 1e6}, {-4.5, 1000, 32763}),
     gives("MultiHeadAttentionObeysAMask",
           "<int32[1, 2] m = {0, 1}> { y = com.microsoft.MultiHeadAttention<num_heads = 2>(x, x, x, "
           ", m) }",
@@ -104,6 +130,11 @@ const std::string kDoubling =
     "body = b (i, c, s) => (more, t) { t = Add(s, s) more = Less(t, most) }> }";
 
 const Case kControl[] = {
+    gives("ABranchNotTakenMayHaveConstantIndicesOutOfRange",
+          "<int64[3] i = {0, 9, 1}, float z = {0}> { s = ReduceSum(x) c = Less(s, z) y = If(c) "
+          "<then_branch = t () => (a) { a = Gather(x, i) }, else_branch = e () => (b) { b = Neg(x) "
+          "}> }",
+          "float[3]", {1, 2, 3}, {-1, -2, -3}),
     gives("DataTakesABranch", kLookUp + "{ q = Cast<to = 1>(x) }> }", "int64", {1}, {6}),
     gives("ABranchNotTakenCannotFault", kLookUp + "{ q = Cast<to = 1>(x) }> }", "int64", {7}, {7}),
     refuses("BranchesOfTwoShapes", kLookUp + "{ q = Neg(t) }> }", "int64",
