@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import onnxruntime
 import pretrained
 import seeded
@@ -16,6 +17,7 @@ import timm
 import torch
 from huggingface_hub import hf_hub_download
 from limits import SEEDED
+from onnx import numpy_helper
 from onnx_layout import write_tensors
 from onnxruntime import quantization
 from onnxruntime.transformers import optimizer
@@ -129,11 +131,28 @@ EXPORTERS: dict[str, Exporter] = {
 }
 
 
+def with_unsigned_weights(path: Path) -> Path | bytes:
+    """The same model, with 128 added to its int8 weights and to their zero points.
+
+    On a CPU without VNNI, ONNX Runtime's sums of uint8 times int8 saturate at 16 bits. Those of
+    uint8 times uint8 are exact.
+    """
+    model = onnx.load(path, load_external_data=False)
+    signed = [w for w in model.graph.initializer if w.data_type == onnx.TensorProto.INT8]
+    for weight in signed:
+        shifted = numpy_helper.to_array(weight).astype(np.int16) + 128
+        weight.CopyFrom(numpy_helper.from_array(shifted.astype(np.uint8), weight.name))
+    del model.graph.value_info[:]
+    return model.SerializeToString() if signed else path
+
+
 def save_data(model: Path, inputs: Inputs, data: Path) -> None:
     # Expected values come from the graph as written, so no optimiser's fault can reach them.
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(
+        with_unsigned_weights(model), options, providers=["CPUExecutionProvider"]
+    )
     names = [output.name for output in session.get_outputs()]
     write_tensors(data, "input", {i.name: inputs[i.name] for i in session.get_inputs()})
     write_tensors(data, "output", dict(zip(names, session.run(names, inputs), strict=True)))
