@@ -107,6 +107,7 @@ private:
               "the padding after byte ", end, " is not zero");
       end = blob.offset() + blob.bytes();
     };
+    verifyAlignment(*manifest->blobs());
     for (const format::Blob *blob : *manifest->blobs()) {
       verifyChecksum(*blob, concat("the blob at byte ", blob->offset()));
       verifyPaddingBefore(*blob);
@@ -142,7 +143,8 @@ private:
   /// FlatBuffers' verifier aligns a vector's length, and not its elements.
   template <typename T>
   void verifyAlignment(const flatbuffers::Vector<T> &vector) const {
-    require(vector.empty() || reinterpret_cast<uintptr_t>(vector.Data()) % sizeof(T) == 0,
+    constexpr size_t kAlignment = alignof(std::remove_pointer_t<T>);
+    require(vector.empty() || reinterpret_cast<uintptr_t>(vector.Data()) % kAlignment == 0,
             "the manifest is misaligned");
   }
 

@@ -20,6 +20,28 @@ protected:
     return readFile(path);
   }
 
+  /// Has every kind of table. The second launch of the second variant has the tensor map.
+  std::string writeMappedSum() {
+    Variant mapped = forHopper(makeSum(8));
+    Launch &launch = mapped.launches[1];
+    launch.startsEarly = true;
+    launch.arguments[1] = Argument::tensorMap(0);
+    launch.tensorMaps = {
+        {Argument::input(1), ElementType::F32, {4, 2, 1}, {16, 32}, {4, 2}, 0, {0}, {0}, {1}}};
+    commit(kBinary, {makeSum(4), mapped});
+    return readFile(path);
+  }
+
+  /// Mends the header after a change to the manifest.
+  static void seal(std::string &bytes) {
+    format::Header header = getHeader(bytes);
+    size_t offset = header.manifest().offset();
+    size_t size = bytes.size() - offset;
+    header = {
+        header.magic(), header.version(), 0, {offset, size, XXH3_64bits(&bytes[offset], size)}};
+    std::memcpy(bytes.data(), &header, sizeof header);
+  }
+
   static weft_status open(std::string_view bytes) {
     std::vector<uint64_t> aligned(bytes.size() / 8 + 1);
     bytes.copy(reinterpret_cast<char *>(aligned.data()), bytes.size());
@@ -231,14 +253,7 @@ TEST_F(BundleTest, NoticesAFlippedBitInAnyByte) {
 
 // A faulty writer's manifest has a good checksum. Opening it gives a verdict, and never a crash.
 TEST_F(BundleTest, SurvivesAScrambledManifestWithAGoodChecksum) {
-  Variant mapped = forHopper(makeSum(8));
-  Launch &launch = mapped.launches[1];
-  launch.startsEarly = true;
-  launch.arguments[1] = Argument::tensorMap(0);
-  launch.tensorMaps = {
-      {Argument::input(1), ElementType::F32, {4, 2, 1}, {16, 32}, {4, 2}, 0, {0}, {0}, {1}}};
-  commit(kBinary, {makeSum(4), mapped});
-  const std::string original = readFile(path);
+  const std::string original = writeMappedSum();
   const format::Header header = getHeader(original);
   const size_t offset = header.manifest().offset();
   const size_t size = header.manifest().bytes();
@@ -247,13 +262,40 @@ TEST_F(BundleTest, SurvivesAScrambledManifestWithAGoodChecksum) {
   for (int trial = 0; trial < 5000; ++trial) {
     std::string bytes = original;
     bytes[offset + random() % size] ^= 1 << random() % 8;
-    format::Header sealed(header.magic(), header.version(), 0,
-                          {offset, size, XXH3_64bits(&bytes[offset], size)});
-    std::memcpy(bytes.data(), &sealed, sizeof sealed);
+    seal(bytes);
     ++verdicts[open(bytes)];
   }
   EXPECT_THAT(verdicts,
               testing::ElementsAre(testing::Key(WEFT_OK), testing::Key(WEFT_ERROR_BUNDLE)));
+}
+
+TEST_F(BundleTest, RefusesEveryMisalignedList) {
+  const std::string original = writeMappedSum();
+  auto check = [&](const void *table, flatbuffers::voffset_t field, size_t elementBytes) {
+    const uint8_t *link = static_cast<const flatbuffers::Table *>(table)->GetAddressOf(field);
+    size_t linkAt = reinterpret_cast<const char *>(link) - original.data();
+    size_t listAt = linkAt + flatbuffers::ReadScalar<uint32_t>(link);
+    size_t listBytes = 4 + flatbuffers::ReadScalar<uint32_t>(&original[listAt]) * elementBytes;
+    // Moves the list, which is a length of 4 bytes and then the elements, to the manifest's end.
+    auto moveTo = [&](size_t place) {
+      std::string bytes = original;
+      bytes.resize(place);
+      bytes.append(original, listAt, listBytes);
+      flatbuffers::WriteScalar<uint32_t>(&bytes[linkAt], place - linkAt);
+      seal(bytes);
+      return bytes;
+    };
+    size_t end = (original.size() + 7) / 8 * 8;
+    EXPECT_TRUE(isOk(open(moveTo(end + 4))));
+    EXPECT_TRUE(fails(open(moveTo(end)), WEFT_ERROR_BUNDLE, {"misaligned"}));
+  };
+  const auto *manifest = format::GetManifest(&original[getHeader(original).manifest().offset()]);
+  const format::Variant *variant = manifest->variants()->Get(1);
+  const format::TensorMap *map = variant->steps()->Get(1)->work_as_Launch()->tensor_maps()->Get(0);
+  check(manifest, format::Manifest::VT_BLOBS, sizeof(format::Blob));
+  check(variant->input_shapes()->Get(0), format::Shape::VT_EXTENTS, sizeof(int64_t));
+  check(map, format::TensorMap::VT_EXTENTS, sizeof(uint64_t));
+  check(map, format::TensorMap::VT_STRIDE_BYTES, sizeof(uint64_t));
 }
 
 TEST_F(BundleTest, RefusesEveryReferenceOutOfRange) {
