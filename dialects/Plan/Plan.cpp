@@ -59,9 +59,21 @@ int64_t countBulkOperands(Attribute schedule) {
   return 0;
 }
 
+SmallVector<int64_t> getParallelExtents(StageOp stage) {
+  // An attention's scores come first, and have other extents than its results.
+  ArrayRef<int64_t> shortest;
+  for (te::ComputeOp op : stage.getComputes())
+    if (shortest.empty() || op.getShape().size() <= shortest.size())
+      shortest = op.getShape();
+  return llvm::to_vector(shortest);
+}
+
 int64_t countCellTiles(StageOp stage) {
-  auto cell = cast<CellAttr>(stage.getScheduleAttr());
   SmallVector<int64_t> domain = stage.getDomain();
+  if (auto loops = dyn_cast<LoopsAttr>(stage.getScheduleAttr()))
+    return llvm::divideCeilSigned(domain[1], loops.getTile()[1]) *
+           llvm::divideCeilSigned(domain[2], loops.getTile()[2]);
+  auto cell = cast<CellAttr>(stage.getScheduleAttr());
   return llvm::divideCeilSigned(domain[1], cell.getTileRows()) *
          llvm::divideCeilSigned(domain[2], cell.getTileUnits());
 }
@@ -224,6 +236,14 @@ static bool fitsSchedule(te::ComputeOp op, ArrayRef<int64_t> domain, Attribute s
     return true;
   bool first = op->getPrevNode() == nullptr;
   bool isHeadOrEpilogue = rank == 3 && reduced == (first ? 1 : 0) && op.isReduction() == first;
+  if (auto loops = dyn_cast<LoopsAttr>(schedule)) {
+    if (loops.getNest() == Nest::Rows)
+      return loops.getTile().size() == 1 && domain.size() == 2 && rank >= 1 &&
+             op.isReduction() == (reduced == 1);
+    return loops.getTile().size() == 3 &&
+           (loops.getNest() == Nest::Product ? isHeadOrEpilogue
+                                             : rank == 3 && op.isReduction() == (reduced == 1));
+  }
   if (auto contraction = dyn_cast<ContractionAttr>(schedule))
     return isHeadOrEpilogue && domain[2] % contraction.getVector() == 0;
   if (isa<MatVecAttr>(schedule))
@@ -245,6 +265,8 @@ static bool fitsCell(te::ComputeOp op, ArrayRef<int64_t> domain, Attribute sched
   if (op.getShape().size() != 3 || op.getShape() != domain.take_front(3) ||
       reduced.size() != (op.isReduction() ? 1 : 0))
     return false;
+  if (auto loops = dyn_cast_if_present<LoopsAttr>(schedule))
+    return loops.getNest() == Nest::Sweep && loops.getTile().size() == 3;
   auto cell = dyn_cast_if_present<CellAttr>(schedule);
   return cell ? reduced.empty() || reduced[0] % cell.getVector() == 0 : !schedule;
 }
@@ -273,9 +295,11 @@ LogicalResult StageOp::verifyRegions() {
 
   SmallVector<int64_t> domain = getDomain();
   te::ReadOp walk = getRecurrent() ? nullptr : findWalkOfScores(*this);
-  if (auto attention = dyn_cast_if_present<AttentionAttr>(getScheduleAttr());
-      attention ? !walk || walk.getParentOp().getShape()[2] % attention.getVector() != 0
-                : walk && getSchedule())
+  auto attention = dyn_cast_if_present<AttentionAttr>(getScheduleAttr());
+  auto loops = dyn_cast_if_present<LoopsAttr>(getScheduleAttr());
+  bool attends = attention || (loops && loops.getNest() == Nest::Attention);
+  if ((getSchedule() && attends != static_cast<bool>(walk)) ||
+      (attention && walk.getParentOp().getShape()[2] % attention.getVector() != 0))
     return emitOpError("needs an attention schedule just when it walks scores (stage.4)");
   for (te::ComputeOp op : getComputes()) {
     if (walk && op == walk.getParentOp())

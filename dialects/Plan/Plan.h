@@ -42,6 +42,9 @@ bool isBulk(OperandPath path);
 /// How many of the operands of a stage with this schedule it copies.
 int64_t countBulkOperands(mlir::Attribute schedule);
 
+/// The extents of the axes that a `#plan.loops` cuts into tiles.
+llvm::SmallVector<int64_t> getParallelExtents(StageOp stage);
+
 /// The tiles, and so the blocks, of a recurrent stage that has its schedule.
 int64_t countCellTiles(StageOp stage);
 

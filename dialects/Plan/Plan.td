@@ -148,6 +148,41 @@ def Plan_CellAttr : Plan_Schedule<"Cell", "cell"> {
                         "int64_t":$vector, "bool":$holds);
 }
 
+def Plan_Nest : I32Enum<"Nest", "the loops by which a processor runs a stage", [
+  // Every op has the shape [lines, positions, channels], and may reduce over one axis, which each
+  // lane walks alone. It serves maps, windows and recurrent cells, and can run any `te.compute`.
+  I32EnumCase<"Sweep", 0, "sweep">,
+  // The ops are those of `#plan.rows`, and the lanes share out a row.
+  I32EnumCase<"Rows", 1, "rows">,
+  // The ops are those of `#plan.contraction`.
+  I32EnumCase<"Product", 2, "product">,
+  // The ops are those of `#plan.attention`.
+  I32EnumCase<"Attention", 3, "attention">
+]> { let cppNamespace = "::weft::plan"; }
+
+def Plan_LoopsAttr : Plan_Schedule<"Loops", "loops"> {
+  let summary = "A task for each tile of a stage that runs on a processor";
+  let description = [{
+    `tile` has an extent for each parallel axis. One thread runs a task, so no result depends on how
+    many threads there are. Tasks are numbered in row-major order, but with `by_columns` those that
+    share their columns are neighbours.
+
+    Registers hold `rows` by `vectors` vectors of `lanes` results, which run along the last axis. A
+    product or an attention takes `depth` terms or keys at a time, so that they stay in cache. In a
+    sweep, `depth` is how many neighbouring windows share an input: so many taps are unrolled.
+
+    A product reads an operand where it lies, unless it `packs` it into scratch memory first. It
+    issues `prefetches` for its next block of weights in each turn of its innermost loop.
+  }];
+  let parameters = (ins EnumParameter<Plan_Nest>:$nest, "::mlir::DenseI64ArrayAttr":$tile,
+                        "int64_t":$rows, "int64_t":$vectors, "int64_t":$lanes,
+                        DefaultValuedParameter<"int64_t", "1">:$depth,
+                        DefaultValuedParameter<"bool", "false">:$by_columns,
+                        DefaultValuedParameter<"bool", "false">:$packs_lhs,
+                        DefaultValuedParameter<"bool", "false">:$packs_rhs,
+                        DefaultValuedParameter<"int64_t", "0">:$prefetches);
+}
+
 //===- Placements -----------------------------------------------------------------------------===//
 
 def Plan_Join : I32Enum<"Join", "what a stage of a merged kernel waits for", [
@@ -271,6 +306,8 @@ def Plan_KernelOp : Plan_Op<"kernel", [HasParent<"ProgramOp">, NoTerminator, Sin
     A kernel that is `relaunched` holds one wavefront, and is launched once for each tick. Its
     blocks wait for nothing.
 
+    On a processor, a block is a task of one thread, and its shared memory is that thread's scratch.
+
     Constraints:
     - kernel.1: it holds only stages, at least one, and they have schedules.
     - kernel.2: `after` names earlier kernels.
@@ -341,7 +378,8 @@ def Plan_StageOp : Plan_Op<"stage", [ParentOneOf<["ProgramOp", "KernelOp"]>, NoT
   }];
   let arguments = (ins OptionalAttr<AnyAttrOf<[Plan_ContractionAttr, Plan_MatVecAttr,
                                                Plan_WindowAttr, Plan_AttentionAttr, Plan_RowsAttr,
-                                               Plan_PointsAttr, Plan_CellAttr]>>:$schedule,
+                                               Plan_PointsAttr, Plan_CellAttr,
+                                               Plan_LoopsAttr]>>:$schedule,
                        OptionalAttr<Plan_PlacementAttr>:$placement,
                        Arg<Optional<AnyStaticShapeMemRef>, "", [MemRead, MemWrite]>:$partials,
                        Arg<Optional<AnyStaticShapeMemRef>, "", [MemRead, MemWrite]>:$counters,

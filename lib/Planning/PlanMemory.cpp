@@ -46,6 +46,13 @@ void orderKernels(plan::ProgramOp program) {
   }
 }
 
+void orderInTurn(plan::ProgramOp program) {
+  auto kernels = llvm::to_vector(program.getOps<plan::KernelOp>());
+  for (size_t i = 1; i < kernels.size(); ++i)
+    kernels[i].setAfterAttr(ArrayAttr::get(
+        program.getContext(), FlatSymbolRefAttr::get(kernels[i - 1].getSymNameAttr())));
+}
+
 struct Slot {
   plan::TemporaryOp buffer;
   int64_t bytes, offsetBytes = 0;
@@ -73,8 +80,10 @@ SmallVector<Slot> packArena(plan::ProgramOp program, const StageOrder &order) {
 }
 
 struct PlanMemoryPass : impl::PlanMemoryBase<PlanMemoryPass> {
+  using Base::Base;
+
   void runOnOperation() override {
-    orderKernels(getOperation());
+    (inTurn ? orderInTurn : orderKernels)(getOperation());
     StageOrder order(getOperation());
     int64_t workspaceBytes = 0;
     for (Slot slot : packArena(getOperation(), order)) {

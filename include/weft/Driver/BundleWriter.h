@@ -130,6 +130,37 @@ struct Launch {
   double rooflineSeconds = 0;
 };
 
+/// Machine code for a processor. It is position-independent, has its constants within it, writes to
+/// none of itself, and needs 64-byte alignment.
+struct Image {
+  std::string code;
+  /// The kernel's offset in `code`.
+  uint32_t entry = 0;
+  /// Functions of the C library. `code` ends in an 8-byte slot for the address of each, in order.
+  std::vector<std::string> imports;
+};
+
+/// A kernel that a processor runs, as the C function
+///
+///   void kernel(void *const *arguments, int64_t tick, int64_t task, void *scratch);
+///
+/// The tasks of a tick may run in any order and at once. Ticks and calls run one after another.
+struct Call {
+  /// For people, as are `nodes`, `operations` and `bytes`.
+  std::string name;
+  std::vector<std::string> nodes;
+  ModuleId module{};
+  /// Both are at least 1.
+  uint32_t ticks = 1;
+  uint32_t tasks = 1;
+  /// Memory that a task has to itself, at a multiple of 64 bytes. It holds anything at the start.
+  uint64_t scratchBytes = 0;
+  /// Only buffers and the status word. A caller's buffer is aligned to its elements, and no more.
+  std::vector<Argument> arguments;
+  double operations = 0;
+  uint64_t bytes = 0;
+};
+
 using Shape = std::vector<int64_t>;
 
 struct Dim {
@@ -154,6 +185,10 @@ struct Variant {
   /// All zero before the variant's first run, and again after another variant has run.
   uint64_t workspaceBytes = 0;
   std::vector<Launch> launches;
+  /// A variant for a processor has these instead of an architecture, a driver and launches. The
+  /// instruction set is "x86-64", "x86-64-v3" or "x86-64-v4".
+  std::string instructionSet;
+  std::vector<Call> calls;
 };
 
 class Writer {
@@ -166,6 +201,7 @@ public:
   WeightId addWeight(llvm::StringRef bytes);
   /// Either may be empty, but not both. The emulator and newer cards need the PTX.
   ModuleId addModule(llvm::StringRef cubin, llvm::StringRef ptx);
+  ModuleId addModule(const Image &image);
 
   /// The runtime takes the first variant that fits, so add newer architectures first.
   void addVariant(Variant variant);

@@ -6,7 +6,8 @@
 
 namespace weft {
 
-enum class Level { Graph, TE, Plan, CUDA, PTX };
+/// After `Plan`, two levels are a GPU's and three a processor's.
+enum class Level { Graph, TE, Plan, CUDA, PTX, Vector, LLVM, Assembly };
 
 /// Compiles the first variant for the first target as far as `level`, which is `Graph`, `TE` or
 /// `Plan`. The module then holds a `func.func`, or for `Plan` a `plan.program`.

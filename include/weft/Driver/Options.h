@@ -4,6 +4,7 @@
 #include "weft/Import/Import.h"
 #include "weft/Planning/Advice.h"
 #include "weft/Planning/Fusion.h"
+#include "weft/Planning/Processor.h"
 #include "weft/Planning/Target.h"
 #include "weft/Transforms/Precision.h"
 
@@ -12,10 +13,12 @@
 namespace weft {
 
 struct CompileOptions {
-  /// At least one.
+  /// At least one of either kind.
   std::vector<const Target *> targets;
+  std::vector<const Processor *> processors;
   /// The sets of sizes to compile for, at least one.
   std::vector<ImportOptions> variants = {{}};
+  /// For `targets`. A processor has no narrow multiplier, and computes in the model's own types.
   Precision precision = Precision::TF32;
   /// The nodes that compute in f32, whatever the precision and the model's types. One that ends in
   /// `*` stands for all whose names begin so.

@@ -56,6 +56,7 @@ def HoldOnChip : ProgramPass<"hold-on-chip"> {
 
 def PlanMemory : ProgramPass<"plan-memory"> {
   let summary = "Order the kernels by their data, and pack the temporaries into one arena";
+  let options = [Option<"inTurn", "in-turn", "bool", "false", "Run each kernel after the one before">];
 }
 
 def VerifyJoins : ProgramPass<"verify-joins"> {
