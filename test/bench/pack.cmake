@@ -33,8 +33,8 @@ file(GLOB_RECURSE tests RELATIVE ${SOURCE}
   ${SOURCE}/test/*.onnxtxt ${SOURCE}/test/bench/*.py ${SOURCE}/test/models/digits/*)
 # These models are there to be refused, or need their own test's options.
 list(FILTER tests EXCLUDE REGEX "^test/Import/|/Inputs/")
-# These make the docs and test the scripts.
-list(FILTER tests EXCLUDE REGEX "^test/bench/(chart|performance|test_.*)\\.py")
+# These make the docs, race on a processor and test the scripts.
+list(FILTER tests EXCLUDE REGEX "^test/bench/(chart|performance|cpu/.*|test_.*)\\.py")
 foreach(path IN LISTS tests ITEMS
         test/models/limits.py test/models/onnx_layout.py test/models/seeded.py docs/gpu-kit.md)
   configure_file(${SOURCE}/${path} ${kit}/${path} COPYONLY)

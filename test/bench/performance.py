@@ -1,4 +1,4 @@
-"""Makes docs/performance.md, and a chart for each card, from the cards' results."""
+"""Makes docs/performance.md, and a chart for each card, from processors' and cards' results."""
 
 import argparse
 import json
@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import chart
+from cpu import report
 from jobs import Record
 
 RESULTS = Path(__file__).resolve().parent / "results"
@@ -29,31 +30,74 @@ INTRODUCTION = """\
 
 <!-- test/bench/performance.py writes this page from test/bench/results/. -->
 
+## On a CPU
+
+```
+./dev bench cpu                                  # eight models, on 1 and 2 threads
+./dev bench cpu resnet50 --threads 2 --quick     # a few seconds of timing
+./dev bench cpu --engines weft,ort
+./dev bench cpu --target cpu-avx2                # holds Weft and OpenVINO to AVX2
+./dev bench cpu --record                         # adds this processor to this page
+```
+
+Weft races ONNX Runtime and OpenVINO on [the full-size models](models.md#full-size-models) and the
+published MiniLM, in f32 at batch 1, with every size fixed. The results go to `build/bench`, and
+with `--record` to `test/bench/results`. The command fails if Weft fails or its outputs are wrong.
+A peer's failure and a missed goal are only reported.
+
+| Engine | How it runs |
+|---|---|
+| Weft | `weft compile --target cpu`, then `weft_run` |
+| ONNX Runtime | All graph optimisations, N intra-op threads and I/O binding. It cannot be held to an instruction set |
+| OpenVINO | The latency hint and N threads, on shared tensors. Its precision is f32, with dynamic quantisation off, and a layer in bf16 or f16 fails it. `ONEDNN_MAX_CPU_ISA` holds it to `--target`, except for the matrix products that it leaves to MLAS |
+
+Each engine has a fresh process, where one Python loop times runs on arrays that are bound once.
+The engines take turns of about 0.3 s for six rounds. A turn starts with a warm-up, and ends when
+the engine's threads have stopped spinning. After each, the outputs must be within 1e-4 by relative
+norm of those of the unoptimised graph.
+
+| Column | Meaning |
+|---|---|
+| ms | The median of all timed runs |
+| vs | The peer's time over Weft's. The geometric mean leaves out `mmoe`, whose time is mostly the call |
+| % peak | The multiply-adds of the graph's contractions, over what N threads of independent FMAs on the widest vectors do in that time. Winograd's convolution does fewer, and can pass 100% |
+| MB | The process's peak resident memory over loading and all runs, with Python and NumPy, on the most threads |
+| Load ms | `weft_model_open` and `weft_context_create` from the page cache: the median of three fresh processes |
+| Compile s | The wall time of `weft compile`, with an empty cache |
+"""  # noqa: E501
+NO_PROCESSOR = "No processor's results are recorded.\n"
+GPU_INTRODUCTION = """\
+## On a GPU
+
 [The GPU kit](gpu-kit.md) races Weft against its peers, and its page gives the rules. To add a card:
 
 ```
-./dev bench shapes                               # or run the kit on another machine
+./dev bench gpu shapes                           # or run the kit on another machine
 mkdir -p test/bench/results
 cp build/bench/BUILD/CARD.json test/bench/results/
 ./dev exec python test/bench/performance.py      # writes this page and its charts
 ```
 """
-UNMEASURED = """\
-No card has measured anything. Weft has run only on its [emulator](emulator.md), which has no clock,
-so it makes no claim about its speed.
+NO_CARD = """\
+No card has measured anything. Weft's CUDA code has run only on its [emulator](emulator.md), which
+has no clock, so Weft makes no claim about its speed on a GPU.
 """
 
 
 def load(path: Path) -> Record:
     try:
-        card = json.loads(path.read_text())
+        results = json.loads(path.read_text())
     except (OSError, ValueError) as error:
         raise SystemExit(f"error: cannot read {path}: {error}") from None
-    if not isinstance(card, dict) or not {"rehearsal", "card", "models"} <= card.keys():
-        raise SystemExit(f"error: {path} is not a CARD.json from the GPU kit")
-    if card["rehearsal"]:
+    keys = results.keys() if isinstance(results, dict) else set()
+    if {"quick", "processor", "models"} <= keys:
+        if results["quick"]:
+            raise SystemExit(f"error: {path} is from a quick race, which is too short to quote")
+    elif not {"rehearsal", "card", "models"} <= keys:
+        raise SystemExit(f"error: {path} is not a CARD.json from the GPU kit, nor a processor's")
+    elif results["rehearsal"]:
         raise SystemExit(f"error: {path} is from a rehearsal, which measures nothing")
-    return card
+    return results
 
 
 def get_times(row: Record) -> dict[str, float]:
@@ -147,7 +191,7 @@ def draw_models(card: Record) -> str:
 
 
 def describe_card(card: Record, chart_name: str) -> Iterator[str]:
-    yield f"## {card['card']}\n"
+    yield f"### {card['card']}\n"
     yield (
         f"Revision `{card['revision']}`, beside PyTorch {card['torch']}. A speed-up is the fastest "
         "peer's time over Weft's.\nAn empty cell was not raced.\n"
@@ -155,24 +199,44 @@ def describe_card(card: Record, chart_name: str) -> Iterator[str]:
     if card["models"]:
         yield f"![The times of the tables below]({chart_name})\n"
     for heading, models in split_by_batch(card["models"]).items():
-        yield f"### {heading}, in ms\n"
+        yield f"#### {heading}, in ms\n"
         yield "".join(claim("model", models))
         yield tabulate("Model", models, unit_ms=1)
     if shapes := card.get("shapes"):
-        yield "### Single operators, in µs\n"
+        yield "#### Single operators, in µs\n"
         yield "".join(claim("shape", shapes))
         yield tabulate("Shape", shapes, unit_ms=1e-3)
 
 
-def make_files(results: Iterable[Path]) -> dict[str, str]:
+def describe_processor(results: Record) -> Iterator[str]:
+    yield f"### {results['processor']}, for `{results['target']}`\n"
+    yield f"{report.describe_setup(results)}\n"
+    for title, (headings, *rows) in [*report.tabulate(results), ("Goals", report.judge(results))]:
+        yield f"#### {title}\n"
+        yield table(headings, rows)
+
+
+def make_files(paths: Iterable[Path]) -> dict[str, str]:
     """The text of each file, by its name in docs/."""
-    files, paragraphs = {}, list[str]()
-    for path in results:
-        card, chart_name = load(path), f"performance-{path.stem}.svg"
-        paragraphs += filter(None, describe_card(card, chart_name))
-        if card["models"]:
-            files[chart_name] = draw_models(card)
-    return files | {"performance.md": "\n".join([INTRODUCTION, *(paragraphs or [UNMEASURED])])}
+    files, processors, cards = {}, list[str](), list[str]()
+    for path in paths:
+        results, chart_name = load(path), f"performance-{path.stem}.svg"
+        if "processor" in results:
+            processors += describe_processor(results)
+            continue
+        cards += filter(None, describe_card(results, chart_name))
+        if results["models"]:
+            files[chart_name] = draw_models(results)
+    page = [INTRODUCTION, *(processors or [NO_PROCESSOR]), GPU_INTRODUCTION, *(cards or [NO_CARD])]
+    return files | {"performance.md": "\n".join(page)}
+
+
+def write_files(paths: Iterable[Path], docs: Path) -> None:
+    files = make_files(paths)
+    docs.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (docs / name).write_text(text, encoding="utf-8")
+        print(f"Wrote {docs / name}")
 
 
 def main() -> None:
@@ -181,11 +245,7 @@ def main() -> None:
     add("results", nargs="*", type=Path, help="the default is every file of test/bench/results")
     add("--docs", type=Path, default=DOCS, help="the folder to write to")
     options = parser.parse_args()
-    files = make_files(options.results or sorted(RESULTS.glob("*.json")))
-    options.docs.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        (options.docs / name).write_text(text, encoding="utf-8")
-        print(f"Wrote {options.docs / name}")
+    write_files(options.results or sorted(RESULTS.glob("*.json")), options.docs)
 
 
 if __name__ == "__main__":

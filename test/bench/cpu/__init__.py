@@ -1,0 +1,1 @@
+"""The race on this machine's processor, which `./dev bench cpu` runs."""
