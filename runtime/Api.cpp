@@ -1,10 +1,9 @@
 // The C API: checks the caller's pointers and structs, and turns exceptions into statuses.
 
+#include "Context.h"
 #include "Error.h"
+#include "Loader.h"
 #include "Tensor.h"
-#include "Trace.h"
-#include "cuda/Buffer.h"
-#include "cuda/Context.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -15,13 +14,13 @@ struct weft_bundle {
   std::shared_ptr<const Bundle> bundle;
 };
 struct weft_model {
-  std::shared_ptr<const cuda::Model> model;
+  std::shared_ptr<const Model> model;
 };
-struct weft_context : cuda::Context {
-  using Context::Context;
+struct weft_context {
+  std::unique_ptr<Context> context;
 };
-struct weft_buffer : cuda::Buffer {
-  using Buffer::Buffer;
+struct weft_buffer {
+  std::unique_ptr<Buffer> buffer;
 };
 
 namespace {
@@ -101,18 +100,13 @@ void writeDeviceInfo(weft_device_info known, weft_device_info *given, const char
   std::memcpy(given, &known, std::min(known.struct_size, sizeof known));
 }
 
-weft_model *loadModel(const std::shared_ptr<const Bundle> &bundle,
-                      const weft_model_options *options) {
-  TraceRange range("load " + bundle->getName());
-  return new weft_model{
-      std::make_shared<cuda::Model>(bundle, place(*bundle, readOptions(options)))};
-}
+Context &unwrap(const weft_context *context) { return *require(context, "context")->context; }
+const Buffer &unwrap(const weft_buffer *buffer) { return *require(buffer, "buffer")->buffer; }
 
 weft_status bindPort(weft_context *context, Direction direction, const char *name,
                      const weft_tensor *tensor) {
   return guard([&] {
-    require(context, "context")
-        ->bind(direction, require(name, "name"), readStruct(tensor, "tensor"));
+    unwrap(context).bind(direction, require(name, "name"), readStruct(tensor, "tensor"));
   });
 }
 
@@ -126,16 +120,17 @@ size_t weft_type_bytes(weft_type type) { return getTypeBytes(type); }
 //===- Bundles --------------------------------------------------------------------------------===//
 
 weft_status weft_bundle_open(const char *path, weft_bundle **bundle) {
-  return create(bundle, "bundle",
-                [&] { return new weft_bundle{Bundle::open(require(path, "path"))}; });
+  return create(bundle, "bundle", [&] {
+    return new weft_bundle{Bundle::open(require(path, "path"), Bundle::Check::Everything)};
+  });
 }
 
 weft_status weft_bundle_open_memory(const void *data, size_t bytes, weft_bundle **bundle) {
   return create(bundle, "bundle", [&] {
     if (reinterpret_cast<uintptr_t>(require(data, "data")) % alignof(uint64_t) != 0)
       fail(WEFT_ERROR_ARGUMENT, "a bundle in memory must be aligned to 8 bytes; use alignas(8)");
-    return new weft_bundle{
-        std::make_shared<Bundle>(Bytes(static_cast<const uint8_t *>(data), bytes))};
+    return new weft_bundle{std::make_shared<Bundle>(
+        Bytes(static_cast<const uint8_t *>(data), bytes), Bundle::Check::Everything)};
   });
 }
 
@@ -148,30 +143,33 @@ void weft_bundle_free(weft_bundle *bundle) { delete bundle; }
 //===- Devices and models ---------------------------------------------------------------------===//
 
 weft_status weft_device_describe(const char *device, weft_device_info *info) {
-  return guard([&] { writeDeviceInfo(findCard(device).info, info, "info"); });
+  return guard([&] { writeDeviceInfo(describeDevice(device), info, "info"); });
 }
 
 weft_status weft_model_preview(const weft_bundle *bundle, const weft_model_options *options,
                                weft_device_info *device, const weft_variant_info **variant) {
   return guard([&] {
-    Placement placement = place(*require(bundle, "bundle")->bundle, readOptions(options));
+    Preview preview = previewModel(*require(bundle, "bundle")->bundle, readOptions(options));
     if (device)
-      writeDeviceInfo(placement.card.info, device, "device");
+      writeDeviceInfo(preview.device, device, "device");
     if (variant)
-      *variant = placement.variants.front();
+      *variant = preview.variant;
   });
 }
 
 weft_status weft_model_load(const weft_bundle *bundle, const weft_model_options *options,
                             weft_model **model) {
-  return create(model, "model",
-                [&] { return loadModel(require(bundle, "bundle")->bundle, options); });
+  return create(model, "model", [&] {
+    return new weft_model{loadModel(require(bundle, "bundle")->bundle, readOptions(options))};
+  });
 }
 
 weft_status weft_model_open(const char *path, const weft_model_options *options,
                             weft_model **model) {
-  return create(model, "model",
-                [&] { return loadModel(Bundle::open(require(path, "path")), options); });
+  return create(model, "model", [&] {
+    auto bundle = Bundle::open(require(path, "path"), Bundle::Check::OnUse);
+    return new weft_model{loadModel(bundle, readOptions(options))};
+  });
 }
 
 const weft_model_info *weft_model_describe(const weft_model *model) {
@@ -185,8 +183,7 @@ void weft_model_free(weft_model *model) { delete model; }
 weft_status weft_context_create(const weft_model *model, const weft_context_options *options,
                                 weft_context **context) {
   return create(context, "context", [&] {
-    readOptions(options); // There are none, but a newer caller's must be refused.
-    return new weft_context(require(model, "model")->model);
+    return new weft_context{require(model, "model")->model->createContext(readOptions(options))};
   });
 }
 
@@ -201,31 +198,30 @@ weft_status weft_bind_output(weft_context *context, const char *name, const weft
 }
 
 weft_status weft_context_variant(const weft_context *context, const weft_variant_info **variant) {
-  return guard([&] { *require(variant, "variant") = &require(context, "context")->getVariant(); });
+  return guard([&] { *require(variant, "variant") = &unwrap(context).getVariant(); });
 }
 
 weft_status weft_output_shape(const weft_context *context, const char *name, weft_shape *shape) {
-  return guard([&] {
-    *require(shape, "shape") = require(context, "context")->getOutputShape(require(name, "name"));
-  });
+  return guard(
+      [&] { *require(shape, "shape") = unwrap(context).getOutputShape(require(name, "name")); });
 }
 
 weft_status weft_enqueue(weft_context *context, void *stream) {
-  return guard([&] { require(context, "context")->enqueue(static_cast<CUstream>(stream)); });
+  return guard([&] { unwrap(context).enqueue(stream); });
 }
 
 weft_status weft_wait(weft_context *context) {
-  return guard([&] { require(context, "context")->wait(); });
+  return guard([&] { unwrap(context).wait(); });
 }
 
 weft_status weft_run(weft_context *context) {
-  return guard([&] { require(context, "context")->run(); });
+  return guard([&] { unwrap(context).run(); });
 }
 
 weft_status weft_run_timed(weft_context *context, double *milliseconds) {
   return guard([&] {
     require(milliseconds, "milliseconds");
-    *milliseconds = require(context, "context")->runTimed();
+    *milliseconds = unwrap(context).runTimed();
   });
 }
 
@@ -234,9 +230,8 @@ weft_status weft_context_profile(weft_context *context, const weft_profile_optio
   return guard([&] {
     constexpr size_t kDefaultRuns = 20;
     size_t runs = readOptions(options).runs;
-    require(context, "context")
-        ->profile(runs ? runs : kDefaultRuns,
-                  {count ? require(milliseconds, "milliseconds") : nullptr, count});
+    unwrap(context).profile(runs ? runs : kDefaultRuns,
+                            {count ? require(milliseconds, "milliseconds") : nullptr, count});
   });
 }
 
@@ -244,24 +239,24 @@ weft_status weft_context_profile(weft_context *context, const weft_profile_optio
 
 weft_status weft_buffer_create(const weft_model *model, size_t bytes, weft_buffer **buffer) {
   return create(buffer, "buffer", [&] {
-    return new weft_buffer(require(model, "model")->model->getDevice().card, bytes);
+    return new weft_buffer{require(model, "model")->model->createBuffer(bytes)};
   });
 }
 
-void *weft_buffer_data(const weft_buffer *buffer) { return buffer ? buffer->getData() : nullptr; }
+void *weft_buffer_data(const weft_buffer *buffer) {
+  return buffer ? buffer->buffer->getData() : nullptr;
+}
 
 weft_status weft_buffer_write(weft_buffer *buffer, size_t offset, const void *source,
                               size_t bytes) {
-  return guard([&] {
-    require(buffer, "buffer")->write(offset, bytes ? require(source, "source") : nullptr, bytes);
-  });
+  return guard(
+      [&] { unwrap(buffer).write(offset, bytes ? require(source, "source") : nullptr, bytes); });
 }
 
 weft_status weft_buffer_read(const weft_buffer *buffer, size_t offset, void *destination,
                              size_t bytes) {
   return guard([&] {
-    require(buffer, "buffer")
-        ->read(offset, bytes ? require(destination, "destination") : nullptr, bytes);
+    unwrap(buffer).read(offset, bytes ? require(destination, "destination") : nullptr, bytes);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "Bundle.h"
 
 #include "Error.h"
+#include "VerifyBundle.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -27,7 +28,7 @@ struct OpenFile {
 
 } // namespace
 
-std::shared_ptr<const Bundle> Bundle::open(const char *path) {
+std::shared_ptr<const Bundle> Bundle::open(const char *path, Check check) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   OpenFile file{::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   struct stat status{};
@@ -38,34 +39,53 @@ std::shared_ptr<const Bundle> Bundle::open(const char *path) {
 
   size_t size = status.st_size;
   if (size == 0)
-    return std::make_shared<Bundle>(Bytes(), path);
+    return std::make_shared<Bundle>(Bytes(), check, path);
   void *data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   if (data == MAP_FAILED)
     failToRead(path, std::strerror(errno));
   std::shared_ptr<void> mapping(data, [size](void *data) { munmap(data, size); });
-  return std::make_shared<Bundle>(Bytes(static_cast<uint8_t *>(data), size), path, mapping);
+  return std::make_shared<Bundle>(Bytes(static_cast<uint8_t *>(data), size), check, path, mapping);
 }
 
-Bundle::Bundle(Bytes bytes, std::string_view path, std::shared_ptr<void> owner)
-    : owner(std::move(owner)), bytes(bytes),
-      manifest(verifyBundle(bytes, path.empty() ? "the data" : concat("'", path, "'"))),
+Bundle::Bundle(Bytes bytes, Check check, std::string_view path, std::shared_ptr<void> owner)
+    : owner(std::move(owner)), bytes(bytes), check(check),
+      label(path.empty() ? "the data" : concat("'", path, "'")),
+      manifest(verifyManifest(bytes, label)),
       description(*reinterpret_cast<const format::Header *>(bytes.data()), manifest),
-      name(path.empty() ? "bundle in memory" : path.substr(path.rfind('/') + 1)) {}
+      name(path.empty() ? "bundle in memory" : path.substr(path.rfind('/') + 1)) {
+  if (check == Check::Everything) {
+    verifyChecksums(bytes, label, std::vector(manifest.blobs()->begin(), manifest.blobs()->end()));
+    verifyPadding(bytes, label, manifest);
+  }
+}
 
 Bytes Bundle::getBlob(uint32_t index) const {
   const format::Blob &blob = *manifest.blobs()->Get(index);
   return bytes.subspan(blob.offset(), blob.bytes());
 }
 
+void Bundle::verifyBlobs(std::span<const uint32_t> indices) const {
+  if (check == Check::Everything)
+    return;
+  std::vector<const format::Blob *> blobs;
+  for (uint32_t index : indices)
+    blobs.push_back(manifest.blobs()->Get(index));
+  verifyChecksums(bytes, label, blobs);
+}
+
 std::vector<uint32_t> getWeights(const format::Variant &variant) {
   std::vector<uint32_t> blobs;
+  auto note = [&](const format::Argument &reference) {
+    if (reference.space() == format::Space::Weight)
+      blobs.push_back(reference.index());
+  };
   for (const format::Step *step : *variant.steps()) {
-    const format::Launch &launch = *step->work_as_Launch();
-    for (const format::Argument *argument : *launch.arguments()) {
-      const format::Argument &reference = getReference(launch, argument);
-      if (reference.space() == format::Space::Weight)
-        blobs.push_back(reference.index());
-    }
+    if (const format::Launch *launch = step->work_as_Launch())
+      for (const format::Argument *argument : *launch->arguments())
+        note(getReference(*launch, argument));
+    else
+      for (const format::Argument *argument : *step->work_as_Call()->arguments())
+        note(*argument);
   }
   std::ranges::sort(blobs);
   blobs.erase(std::ranges::unique(blobs).begin(), blobs.end());

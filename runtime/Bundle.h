@@ -1,5 +1,5 @@
-// A verified bundle. Whatever its manifest refers to exists and is in range, so nothing downstream
-// checks again.
+// A bundle with a verified manifest. Whatever that refers to exists and is in range, so nothing
+// downstream checks again. A model has the blobs that it uses verified when it loads.
 
 #ifndef WEFT_RUNTIME_BUNDLE_H
 #define WEFT_RUNTIME_BUNDLE_H
@@ -17,10 +17,13 @@ using Bytes = std::span<const uint8_t>;
 
 class Bundle {
 public:
-  static std::shared_ptr<const Bundle> open(const char *path);
+  /// When the blobs' checksums are checked: all at once, or by `verifyBlobs`.
+  enum class Check { Everything, OnUse };
+
+  static std::shared_ptr<const Bundle> open(const char *path, Check check);
 
   /// `path` is empty for the caller's memory. `owner`, if any, keeps the bytes alive.
-  explicit Bundle(Bytes bytes, std::string_view path = {}, std::shared_ptr<void> owner = {});
+  Bundle(Bytes bytes, Check check, std::string_view path = {}, std::shared_ptr<void> owner = {});
 
   /// The file's name without its folder, or "bundle in memory".
   const std::string &getName() const { return name; }
@@ -30,17 +33,19 @@ public:
     return *manifest.variants()->Get(variant.index);
   }
   Bytes getBlob(uint32_t index) const;
+  /// Throws if one is damaged. It comes before any use of their contents.
+  void verifyBlobs(std::span<const uint32_t> indices) const;
 
 private:
   std::shared_ptr<void> owner;
   Bytes bytes;
+  Check check;
+  /// What a message calls it.
+  std::string label;
   const format::Manifest &manifest;
   Description description;
   std::string name;
 };
-
-/// Returns the manifest of a sound bundle, or throws.
-const format::Manifest &verifyBundle(Bytes bytes, std::string_view name);
 
 /// The blobs that a variant uses as weights, in order, each once.
 std::vector<uint32_t> getWeights(const format::Variant &variant);

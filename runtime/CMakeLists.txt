@@ -1,4 +1,5 @@
 find_package(flatbuffers REQUIRED CONFIG)
+find_package(Threads REQUIRED)
 find_path(WEFT_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # What the bundle's writer and reader share. It is headers only.
@@ -15,7 +16,8 @@ target_include_directories(WeftBundleFormat SYSTEM INTERFACE
   $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(WeftBundleFormat INTERFACE XXH_INLINE_ALL WEFT_VERSION="${PROJECT_VERSION}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp cuda/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp cpu/*.cpp cuda/*.cpp)
+set_source_files_properties(ChecksumAvx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
 add_library(WeftRuntimeObjects OBJECT ${sources})
 target_include_directories(WeftRuntimeObjects PUBLIC . include)
 target_include_directories(WeftRuntimeObjects SYSTEM PUBLIC ${WEFT_CUDA_INCLUDE_DIR})
@@ -26,7 +28,7 @@ add_library(weft_runtime SHARED $<TARGET_OBJECTS:WeftRuntimeObjects>)
 add_library(weft_runtime_static STATIC $<TARGET_OBJECTS:WeftRuntimeObjects>)
 foreach(library IN ITEMS weft_runtime weft_runtime_static)
   target_include_directories(${library} INTERFACE include)
-  target_link_libraries(${library} PRIVATE ${CMAKE_DL_LIBS})
+  target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(${library} PROPERTIES OUTPUT_NAME weft_runtime ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 endforeach()
 

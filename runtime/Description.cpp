@@ -51,11 +51,25 @@ private:
   }
 
   weft_launch_info describeStep(const format::Step &step) {
-    const format::Launch &launch = *step.work_as_Launch();
-    return {.name = step.name()->c_str(),
-            .node_count = step.nodes()->size(),
-            .nodes = map(*step.nodes(), getText),
-            .blocks = launch.blocks(),
+    weft_launch_info info = step.work_as_Call() ? describeCall(*step.work_as_Call())
+                                                : describeLaunch(*step.work_as_Launch());
+    info.name = step.name()->c_str();
+    info.node_count = step.nodes()->size();
+    info.nodes = map(*step.nodes(), getText);
+    return info;
+  }
+
+  static weft_launch_info describeCall(const format::Call &call) {
+    return {.cluster = 1,
+            .operations = call.operations(),
+            .bytes = call.bytes(),
+            .ticks = call.ticks(),
+            .tasks = call.tasks(),
+            .scratch_bytes = call.scratch_bytes()};
+  }
+
+  static weft_launch_info describeLaunch(const format::Launch &launch) {
+    return {.blocks = launch.blocks(),
             .threads = launch.threads(),
             .shared_bytes = launch.shared_bytes(),
             .registers = launch.registers(),
@@ -88,7 +102,10 @@ private:
             .dim_values = map(*variant.dims(), [](auto *dim) { return dim->value(); }),
             .launch_count = variant.steps()->size(),
             .launches =
-                map(*variant.steps(), [&](auto *step) { return keep(describeStep(*step)); })};
+                map(*variant.steps(), [&](auto *step) { return keep(describeStep(*step)); }),
+            .instruction_set = variant.backend() == format::Backend::Cpu
+                                   ? variant.instruction_set()->c_str()
+                                   : nullptr};
   }
 
   /// The extents that all variants agree on, and -1 elsewhere.

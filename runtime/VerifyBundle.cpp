@@ -1,14 +1,15 @@
-// Checks every byte of a bundle. Checksums catch damage; the checks of the manifest that follow
-// catch a faulty writer, before its mistake becomes a stray pointer in a kernel.
+// Checksums catch damage. The checks of the manifest that follow its checksum catch a faulty
+// writer, before its mistake becomes a stray pointer in a kernel.
 
-#include "Bundle.h"
+#include "VerifyBundle.h"
+
+#include "Checksum.h"
 #include "Error.h"
 #include "Tensor.h"
 #include "TensorMap.h"
 
 #include <algorithm>
 #include <set>
-#include <xxhash.h>
 
 namespace weft::runtime {
 namespace {
@@ -25,13 +26,21 @@ constexpr uint32_t kHopper = 90;
 using Ports = flatbuffers::Vector<flatbuffers::Offset<format::Port>>;
 using Shapes = flatbuffers::Vector<flatbuffers::Offset<format::Shape>>;
 
+void requireSound(std::string_view name, bool condition, const auto &...problem) {
+  if (!condition)
+    fail(WEFT_ERROR_BUNDLE, name, " is damaged: ", problem...,
+         "; copy it again, or compile the model again");
+}
+
 class Verifier {
 public:
   Verifier(Bytes file, std::string_view name) : file(file), name(name) {}
 
   const format::Manifest &verify() {
     const format::Header &header = verifyHeader();
-    Bytes bytes = verifyChecksum(header.manifest(), "the manifest");
+    Bytes bytes = verifyPlace(header.manifest(), "the manifest");
+    require(computeChecksum(bytes) == header.manifest().checksum(),
+            "the manifest does not match its checksum");
     require(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "the manifest is too large");
     flatbuffers::Verifier::Options options;
     options.max_tables = bytes.size();
@@ -39,7 +48,7 @@ public:
     require(format::VerifyManifestBuffer(verifier), "the manifest is malformed");
     manifest = format::GetManifest(bytes.data());
 
-    verifyBlobs(header);
+    verifyLayout(header);
     verifyPorts(*manifest->inputs());
     verifyPorts(*manifest->outputs());
     for (const format::Module *module : *manifest->modules())
@@ -52,9 +61,7 @@ public:
 
 private:
   void require(bool condition, const auto &...problem) const {
-    if (!condition)
-      fail(WEFT_ERROR_BUNDLE, name, " is damaged: ", problem...,
-           "; copy it again, or compile the model again");
+    requireSound(name, condition, problem...);
   }
 
   [[noreturn]] void failTruncated(const auto &...expected) const {
@@ -88,31 +95,22 @@ private:
     return header;
   }
 
-  Bytes verifyChecksum(const format::Blob &blob, std::string_view what) const {
+  Bytes verifyPlace(const format::Blob &blob, std::string_view what) const {
     require(blob.offset() % kBlobAlignment == 0 && blob.offset() <= file.size() &&
                 blob.bytes() <= file.size() - blob.offset(),
             what, " is misplaced");
-    Bytes bytes = file.subspan(blob.offset(), blob.bytes());
-    require(XXH3_64bits(bytes.data(), bytes.size()) == blob.checksum(), what,
-            " does not match its checksum");
-    return bytes;
+    return file.subspan(blob.offset(), blob.bytes());
   }
 
-  void verifyBlobs(const format::Header &header) const {
-    uint64_t end = sizeof header;
-    auto verifyPaddingBefore = [&](const format::Blob &blob) {
-      require(end <= blob.offset(), "its blobs overlap");
-      Bytes padding = file.subspan(end, blob.offset() - end);
-      require(std::ranges::all_of(padding, [](uint8_t byte) { return byte == 0; }),
-              "the padding after byte ", end, " is not zero");
-      end = blob.offset() + blob.bytes();
-    };
+  void verifyLayout(const format::Header &header) const {
     verifyAlignment(*manifest->blobs());
+    uint64_t end = sizeof header;
     for (const format::Blob *blob : *manifest->blobs()) {
-      verifyChecksum(*blob, concat("the blob at byte ", blob->offset()));
-      verifyPaddingBefore(*blob);
+      verifyPlace(*blob, concat("the blob at byte ", blob->offset()));
+      require(end <= blob->offset(), "its blobs overlap");
+      end = blob->offset() + blob->bytes();
     }
-    verifyPaddingBefore(header.manifest());
+    require(end <= header.manifest().offset(), "its blobs overlap");
   }
 
   void verifyPorts(const Ports &ports) const {
@@ -130,6 +128,10 @@ private:
   }
 
   void verifyModule(const format::Module &module) const {
+    if (module.image()) {
+      require(!module.cubin() && !module.ptx(), "a module has code for two back ends");
+      return verifyImage(*module.image());
+    }
     require(module.cubin() || module.ptx(), "a module has no code");
     if (module.cubin())
       require(getBlob(*module.cubin()).bytes() > 0, "a module's cubin is empty");
@@ -138,6 +140,13 @@ private:
       require(ptx.bytes() > 0 && file[ptx.offset() + ptx.bytes() - 1] == 0,
               "a module's PTX is not terminated");
     }
+  }
+
+  void verifyImage(const format::Image &image) const {
+    uint64_t bytes = getBlob(image.code()).bytes();
+    uint64_t slotBytes = image.imports()->size() * sizeof(uint64_t);
+    require(slotBytes <= bytes, "an image has no room for its imports");
+    require(image.entry() < bytes - slotBytes, "an image's entry is outside its code");
   }
 
   /// FlatBuffers' verifier aligns a vector's length, and not its elements.
@@ -168,7 +177,11 @@ private:
   }
 
   void verifyVariant(const format::Variant &variant) {
-    require(variant.backend() == format::Backend::Cuda, "a variant has an unknown back end");
+    require(variant.backend() <= format::Backend::MAX, "a variant has an unknown back end");
+    bool isForCpu = variant.backend() == format::Backend::Cpu;
+    require(isForCpu == !flatbuffers::GetStringView(variant.instruction_set()).empty(),
+            isForCpu ? "a processor's variant has no" : "a GPU's variant has an",
+            " instruction set");
     require(variant.workspace_bytes() <= kMaxBufferBytes, "a workspace has an impossible size");
     inputBytes = verifyShapes(*manifest->inputs(), *variant.input_shapes());
     outputBytes = verifyShapes(*manifest->outputs(), *variant.output_shapes());
@@ -179,10 +192,33 @@ private:
       for (uint32_t i = 0; i < after.size(); ++i)
         require(after[i] < (i + 1 < after.size() ? after[i + 1] : index), what,
                 " waits for a step that is repeated or not earlier");
-      require(step.work_as_Launch(), what, " is of an unknown kind");
+      if (isForCpu) {
+        require(step.work_as_Call(), what, " is not a call");
+        verifyCall(*step.work_as_Call(), variant, what);
+        continue;
+      }
+      require(step.work_as_Launch(), what, " is not a launch");
       verifyLaunch(*step.work_as_Launch(), variant, what);
       if (step.work_as_Launch()->starts_early())
         verifyEarlyStart(step, variant, what);
+    }
+  }
+
+  const format::Module &getModule(uint32_t index, std::string_view what) const {
+    require(index < manifest->modules()->size(), what, " has no module");
+    return *manifest->modules()->Get(index);
+  }
+
+  void verifyCall(const format::Call &call, const format::Variant &variant,
+                  std::string_view what) const {
+    require(getModule(call.module_index(), what).image(), what, " has a GPU's module");
+    require(call.ticks() > 0 && call.tasks() > 0, what, " has no tasks");
+    require(call.scratch_bytes() <= kMaxBufferBytes, what, " has scratch of an impossible size");
+    for (const format::Argument *argument : *call.arguments()) {
+      verifyArgument(*argument, variant, what);
+      require(argument->space() != format::Space::Scalar &&
+                  argument->space() != format::Space::TensorMap,
+              what, " has an argument that is not an address");
     }
   }
 
@@ -198,7 +234,7 @@ private:
 
   void verifyLaunch(const format::Launch &launch, const format::Variant &variant,
                     std::string_view what) const {
-    require(launch.module_index() < manifest->modules()->size(), what, " has no module");
+    require(!getModule(launch.module_index(), what).image(), what, " has a processor's module");
     require(launch.blocks() > 0 && launch.threads() > 0, what, " has no threads");
     require(launch.cluster() > 0 && launch.blocks() % launch.cluster() == 0, what,
             " does not have whole clusters");
@@ -210,8 +246,7 @@ private:
     require(launch.shared_bytes() <= variant.shared_bytes(), what,
             " has more shared memory than its variant");
     for (const format::Argument *argument : *launch.arguments()) {
-      require(argument->value() <= getLimit(*argument, variant, what), what,
-              " has an argument that points past its buffer");
+      verifyArgument(*argument, variant, what);
       require(argument->space() != format::Space::TensorMap ||
                   argument->index() < countTensorMaps(launch),
               what, " uses a tensor map that is missing");
@@ -235,6 +270,12 @@ private:
     require(base.value() <= bufferBytes && getSpanBytes(map) <= bufferBytes - base.value(), what,
             " spans ", getSpanBytes(map), " bytes from byte ", base.value(), " of a buffer of ",
             bufferBytes);
+  }
+
+  void verifyArgument(const format::Argument &argument, const format::Variant &variant,
+                      std::string_view what) const {
+    require(argument.value() <= getLimit(argument, variant, what), what,
+            " has an argument that points past its buffer");
   }
 
   /// The greatest value that an argument may have. An empty tensor may lie at a buffer's very end.
@@ -273,8 +314,32 @@ private:
 
 } // namespace
 
-const format::Manifest &verifyBundle(Bytes bytes, std::string_view name) {
-  return Verifier(bytes, name).verify();
+const format::Manifest &verifyManifest(Bytes file, std::string_view name) {
+  return Verifier(file, name).verify();
+}
+
+void verifyChecksums(Bytes file, std::string_view name,
+                     std::span<const format::Blob *const> blobs) {
+  std::vector<Bytes> contents;
+  for (const format::Blob *blob : blobs)
+    contents.push_back(file.subspan(blob->offset(), blob->bytes()));
+  std::vector<uint64_t> checksums = computeChecksums(contents);
+  for (size_t i = 0; i < blobs.size(); ++i)
+    requireSound(name, checksums[i] == blobs[i]->checksum(), "the blob at byte ",
+                 blobs[i]->offset(), " does not match its checksum");
+}
+
+void verifyPadding(Bytes file, std::string_view name, const format::Manifest &manifest) {
+  uint64_t end = sizeof(format::Header);
+  auto verifyBefore = [&](const format::Blob &blob) {
+    Bytes padding = file.subspan(end, blob.offset() - end);
+    requireSound(name, std::ranges::all_of(padding, [](uint8_t byte) { return byte == 0; }),
+                 "the padding after byte ", end, " is not zero");
+    end = blob.offset() + blob.bytes();
+  };
+  for (const format::Blob *blob : *manifest.blobs())
+    verifyBefore(*blob);
+  verifyBefore(reinterpret_cast<const format::Header *>(file.data())->manifest());
 }
 
 } // namespace weft::runtime

@@ -77,7 +77,7 @@ auto buildTensorMap(Builder &builder, const TensorMap &map) {
                                  steps);
 }
 
-auto buildStep(Builder &builder, const Launch &launch) {
+auto buildLaunch(Builder &builder, const Launch &launch) {
   auto entry = buildString(builder, launch.entry);
   auto arguments = buildVector(builder, launch.arguments, buildArgument);
   auto maps =
@@ -93,39 +93,77 @@ auto buildStep(Builder &builder, const Launch &launch) {
   return format::CreateStep(builder, name, nodes, after, format::Work::Launch, work.Union());
 }
 
+auto buildCall(Builder &builder, const Call &call) {
+  auto arguments = buildVector(builder, call.arguments, buildArgument);
+  auto work =
+      format::CreateCall(builder, static_cast<uint32_t>(call.module), call.ticks, call.tasks,
+                         call.scratchBytes, arguments, call.operations, call.bytes);
+  auto name = buildString(builder, call.name);
+  auto nodes = buildVector(builder, call.nodes, buildString);
+  auto after = builder.CreateVector(std::vector<uint32_t>());
+  return format::CreateStep(builder, name, nodes, after, format::Work::Call, work.Union());
+}
+
+bool isForProcessor(const Variant &variant) { return !variant.instructionSet.empty(); }
+
 auto buildVariant(Builder &builder, const Variant &variant) {
   auto target = buildString(builder, variant.target);
   auto precision = buildString(builder, variant.precision);
   auto inputShapes = buildVector(builder, variant.inputShapes, buildShape);
   auto outputShapes = buildVector(builder, variant.outputShapes, buildShape);
   auto dims = buildVector(builder, variant.dims, buildDim);
-  auto steps = buildVector(builder, variant.launches, buildStep);
+  if (isForProcessor(variant)) {
+    auto steps = buildVector(builder, variant.calls, buildCall);
+    auto instructionSet = buildString(builder, variant.instructionSet);
+    return format::CreateVariant(builder, format::Backend::Cpu, target, precision,
+                                 /*architecture=*/0, /*exact_architecture=*/false,
+                                 /*shared_bytes=*/0, /*driver_version=*/0, inputShapes,
+                                 outputShapes, dims, variant.workspaceBytes, steps, instructionSet);
+  }
+  auto steps = buildVector(builder, variant.launches, buildLaunch);
   return format::CreateVariant(builder, format::Backend::Cuda, target, precision,
                                variant.architecture, variant.exactArchitecture, variant.sharedBytes,
                                variant.driverVersion, inputShapes, outputShapes, dims,
                                variant.workspaceBytes, steps);
 }
 
+/// An `Image` whose code is a blob.
+struct StoredImage {
+  uint32_t code;
+  uint32_t entry;
+  std::vector<std::string> imports;
+  bool operator==(const StoredImage &) const = default;
+};
+
+auto buildImage(Builder &builder, const StoredImage &image) {
+  auto imports = buildVector(builder, image.imports, buildString);
+  return format::CreateImage(builder, image.code, image.entry, imports);
+}
+
 struct Module {
   std::optional<uint32_t> cubin;
   std::optional<uint32_t> ptx;
+  std::optional<StoredImage> image;
   bool operator==(const Module &) const = default;
 };
 
 auto buildModule(Builder &builder, const Module &module) {
-  return format::CreateModule(builder, module.cubin, module.ptx);
+  auto image = module.image ? buildImage(builder, *module.image) : 0;
+  return format::CreateModule(builder, module.cubin, module.ptx, image);
 }
 
 /// The oldest format that says all that a runtime must know.
 format::Version chooseVersion(const Launch &launch) {
   if (!launch.tensorMaps.empty() || launch.startsEarly)
-    return format::Version::Current;
+    return format::Version::Third;
   if (launch.cooperative || launch.cluster > 1 || launch.packsArguments)
     return format::Version::Second;
   return format::Version::First;
 }
 
 format::Version chooseVersion(const std::vector<Variant> &variants) {
+  if (std::ranges::any_of(variants, isForProcessor))
+    return format::Version::Current;
   format::Version version = format::Version::First;
   for (const Variant &variant : variants)
     for (const Launch &launch : variant.launches)
@@ -176,6 +214,13 @@ struct Writer::State {
     return entry->second;
   }
 
+  ModuleId addModule(const Module &module) {
+    size_t index = std::ranges::find(modules, module) - modules.begin();
+    if (index == modules.size())
+      modules.push_back(module);
+    return ModuleId(index);
+  }
+
   /// Takes the stream's error, which would otherwise be fatal when the stream is destroyed.
   std::error_code close() {
     isOpen = false;
@@ -220,13 +265,17 @@ ModuleId Writer::addModule(llvm::StringRef cubin, llvm::StringRef ptx) {
     module.cubin = state->addBlob(cubin);
   if (!ptx.empty())
     module.ptx = state->addBlob(ptx.rtrim('\0').str() + '\0');
-  size_t index = std::ranges::find(state->modules, module) - state->modules.begin();
-  if (index == state->modules.size())
-    state->modules.push_back(module);
-  return ModuleId(index);
+  return state->addModule(module);
+}
+
+ModuleId Writer::addModule(const Image &image) {
+  return state->addModule(
+      {.image = StoredImage{state->addBlob(image.code), image.entry, image.imports}});
 }
 
 void Writer::addVariant(Variant variant) {
+  assert((isForProcessor(variant) ? variant.launches.empty() : variant.calls.empty()) &&
+         "a processor runs only calls, and a GPU only launches");
   for (Launch &launch : variant.launches) {
     variant.sharedBytes = std::max(variant.sharedBytes, launch.sharedBytes);
     std::ranges::sort(launch.after);

@@ -8,6 +8,7 @@
 #include "llvm/ADT/StringExtras.h"
 
 #include <chrono>
+#include <numeric>
 
 using namespace llvm;
 
@@ -34,7 +35,13 @@ Times measureGpu(LoadedBundle &bundle, int runs) {
   return {timeOnGpu(bundle, runs), getMilliseconds([&] { bundle.runBackToBack(runs); })};
 }
 
-Times measureHost(Job &job, int runs) {
+Times measureCpu(LoadedBundle &bundle, std::optional<int> runs) {
+  Progress progress("timing");
+  std::vector<double> latencies = timeOnCpu(bundle, runs);
+  return {latencies, std::reduce(latencies.begin(), latencies.end())};
+}
+
+Times measureEmulated(Job &job, int runs) {
   Progress progress;
   Times times;
   for (int run = 0; run < runs; ++run) {
@@ -47,6 +54,14 @@ Times measureHost(Job &job, int runs) {
     }));
   }
   return times;
+}
+
+Times measure(Job &job, std::optional<int> runs) {
+  if (job.device.kind == Device::Kind::Cuda)
+    return measureGpu(*job.bundle, runs.value_or(kGpuRuns));
+  if (job.device.kind == Device::Kind::Cpu)
+    return measureCpu(*job.bundle, runs);
+  return measureEmulated(job, runs.value_or(kEmulatedRuns));
 }
 
 /// How many times longer the kernel takes than the card's datasheet allows.
@@ -67,22 +82,59 @@ json::Object describeKernel(const KernelProfile &kernel, bool emulated) {
                       {"bytes", kernel.bytes}};
 }
 
-void printProfile(ArrayRef<KernelProfile> kernels, bool emulated) {
+json::Object describeCall(const KernelProfile &kernel) {
+  return json::Object{
+      {"name", quoteJson(kernel.name)},  {"nodes", toArray(kernel.nodes, quoteJson)},
+      {"launches", kernel.launches},     {"ms", kernel.milliseconds},
+      {"ticks", kernel.ticks},           {"tasks", kernel.tasks},
+      {"operations", kernel.operations}, {"bytes", kernel.bytes}};
+}
+
+std::string formatName(const KernelProfile &kernel) {
+  return kernel.name + (kernel.launches > 1 ? " x" + std::to_string(kernel.launches) : "");
+}
+
+std::string formatNodes(const KernelProfile &kernel) {
   constexpr size_t kMostNodes = 4;
+  std::string nodes = join(to_vector_of<StringRef>(kernel.nodes.take_front(kMostNodes)), ", ");
+  if (kernel.nodes.size() > kMostNodes)
+    nodes += formatv(" and {0} more", kernel.nodes.size() - kMostNodes);
+  return nodes;
+}
+
+void printCpuProfile(ArrayRef<KernelProfile> kernels) {
+  constexpr const char *kRow = "{0,-18} {1,10} {2,6} {3,8} {4,7} {5,10} {6,9}  {7}\n";
+  outs() << '\n'
+         << formatv(kRow, "kernel", "us", "share", "GFLOP/s", "GB/s", "MFLOP", "tasks", "nodes");
+  double total = 0;
+  for (const KernelProfile &kernel : kernels)
+    total += kernel.milliseconds;
+  auto formatRatio = [](double amount, double milliseconds) {
+    return milliseconds > 0 ? formatv("{0:F1}", amount / milliseconds).str() : "-";
+  };
+  for (const KernelProfile &kernel : kernels)
+    outs() << formatv(kRow, formatName(kernel), formatv("{0:F2}", 1e3 * kernel.milliseconds),
+                      formatRatio(100 * kernel.milliseconds, total) + "%",
+                      formatRatio(kernel.operations / 1e6, kernel.milliseconds),
+                      formatRatio(kernel.bytes / 1e6, kernel.milliseconds),
+                      formatv("{0:F1}", kernel.operations / 1e6),
+                      (kernel.ticks > 1 ? std::to_string(kernel.ticks) + "x" : "") +
+                          std::to_string(kernel.tasks),
+                      formatNodes(kernel));
+}
+
+void printGpuProfile(ArrayRef<KernelProfile> kernels, bool emulated) {
   constexpr const char *kRow = "{0,-18} {1,9} {2,12} {3,9} {4,10} {5,11}  {6}\n";
   outs() << '\n'
          << formatv(kRow, "kernel", "us", "roofline us", "distance", "MFLOP", "bytes", "nodes");
   for (const KernelProfile &kernel : kernels) {
-    std::string nodes = join(to_vector_of<StringRef>(kernel.nodes.take_front(kMostNodes)), ", ");
-    if (kernel.nodes.size() > kMostNodes)
-      nodes += formatv(" and {0} more", kernel.nodes.size() - kMostNodes);
     std::optional<double> distance = getDistance(kernel);
-    outs() << formatv(
-        kRow, kernel.name + (kernel.launches > 1 ? " x" + std::to_string(kernel.launches) : ""),
-        emulated ? "-" : formatv("{0:F2}", 1e3 * kernel.milliseconds).str(),
-        formatv("{0:F2}", 1e3 * kernel.rooflineMilliseconds),
-        distance ? formatv("{0:F1}x", *distance).str() : "-",
-        formatv("{0:F1}", kernel.operations / 1e6), formatBytes(kernel.bytes), nodes);
+    outs() << formatv(kRow, formatName(kernel),
+                      emulated ? "-" : formatv("{0:F2}", 1e3 * kernel.milliseconds).str(),
+                      formatv("{0:F2}", 1e3 * kernel.rooflineMilliseconds),
+                      distance ? formatv("{0:F1}x", *distance).str() : "-",
+                      formatv("{0:F1}", kernel.operations / 1e6), formatBytes(kernel.bytes),
+                      formatNodes(kernel));
   }
   if (!emulated)
     outs() << "Each kernel is timed alone, so the times do not add up to a run's.\n";
@@ -92,13 +144,16 @@ void printProfile(ArrayRef<KernelProfile> kernels, bool emulated) {
 
 void BenchCommand::execute() const {
   if (profile && flags.device == "reference")
-    fail("the reference interpreter has no kernels to profile; choose cuda or emulator");
+    fail("the reference interpreter has no kernels to profile; choose cuda, cpu or emulator");
   Job job(flags, Job::WithoutFiles::DrawInputs);
   if (job.bundle)
     job.bundle->bindOnDevice(job.inputs, job.context);
-  bool emulated = job.device.kind != Device::Kind::Cuda;
-  auto [latencies, backToBack] = emulated ? measureHost(job, runs.value_or(kEmulatedRuns))
-                                          : measureGpu(*job.bundle, runs.value_or(kGpuRuns));
+  bool onCpu = job.device.kind == Device::Kind::Cpu;
+  bool emulated = !onCpu && job.device.kind != Device::Kind::Cuda;
+  uint32_t threads = flags.threads;
+  if (onCpu && threads == 0)
+    threads = job.bundle->describe().device->multiprocessors;
+  auto [latencies, backToBack] = measure(job, runs);
   double median = getPercentile(latencies, 50), p99 = getPercentile(latencies, 99);
   double runsPerSecond = 1e3 * latencies.size() / backToBack;
   std::vector<KernelProfile> kernels;
@@ -117,19 +172,27 @@ void BenchCommand::execute() const {
                         {"device", job.bundle ? job.bundle->describe().device->name : "reference"}};
     if (job.bundle)
       object["card"] = quoteJson(job.bundle->describe().device->card);
+    if (onCpu)
+      object["threads"] = threads;
     if (profile)
-      object["kernels"] = toArray(
-          kernels, [&](const KernelProfile &kernel) { return describeKernel(kernel, emulated); });
+      object["kernels"] = toArray(kernels, [&](const KernelProfile &kernel) {
+        return onCpu ? describeCall(kernel) : describeKernel(kernel, emulated);
+      });
     outs() << formatJson(std::move(object));
     return;
   }
   for (const Tensor &input : job.inputs)
     outs() << input.name << ": " << formatType(input) << '\n';
   outs() << formatv("median {0:F4} ms, p99 {1:F4} ms over {2}{3}\n", median, p99,
-                    formatCount(latencies.size(), "run"), emulated ? " (emulated)" : "")
+                    formatCount(latencies.size(), "run"),
+                    emulated ? " (emulated)"
+                    : onCpu  ? ", on " + formatCount(threads, "thread")
+                             : "")
          << formatv("{0:F1} runs a second, back to back\n", runsPerSecond);
-  if (profile)
-    printProfile(kernels, emulated);
+  if (profile && onCpu)
+    printCpuProfile(kernels);
+  else if (profile)
+    printGpuProfile(kernels, emulated);
 }
 
 } // namespace weft::tools

@@ -31,8 +31,19 @@ std::vector<Port> getPorts(ArrayRef<const weft_port_info *> infos, const weft_sh
 }
 
 Handle<weft_model> loadModel(const std::string &path, const std::string &device) {
-  weft_model_options options{.struct_size = sizeof(options), .device = device.c_str()};
-  return create(weft_model_free, weft_model_open, path.c_str(), &options);
+  weft_model_options options{.struct_size = sizeof(options),
+                             .device = device.empty() ? nullptr : device.c_str()};
+  weft_model *model = nullptr;
+  weft_status status = weft_model_open(path.c_str(), &options, &model);
+  if (device.empty() && status == WEFT_ERROR_NO_DEVICE)
+    return loadModel(path, "emulator");
+  checkStatus(status);
+  return {model, weft_model_free};
+}
+
+Handle<weft_context> createContext(const weft_model *model, size_t threads) {
+  weft_context_options options{.struct_size = sizeof(options), .threads = threads};
+  return create(weft_context_free, weft_context_create, model, &options);
 }
 
 } // namespace
@@ -46,9 +57,8 @@ Signature getSignature(const weft_bundle_info &bundle, const weft_variant_info &
           getPorts({bundle.outputs, bundle.output_count}, variant.output_shapes)};
 }
 
-LoadedBundle::LoadedBundle(const std::string &path, const std::string &device)
-    : model(loadModel(path, device)),
-      context(create(weft_context_free, weft_context_create, model.get(), nullptr)) {}
+LoadedBundle::LoadedBundle(const std::string &path, const std::string &device, int threads)
+    : model(loadModel(path, device)), context(createContext(model.get(), threads)) {}
 
 std::vector<Tensor> LoadedBundle::bind(ArrayRef<Tensor> inputs, weft_memory memory,
                                        function_ref<void *(ArrayRef<char>)> place,

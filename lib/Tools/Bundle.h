@@ -19,7 +19,9 @@ Signature getSignature(const weft_bundle_info &bundle, const weft_variant_info &
 /// A bundle on a device.
 class LoadedBundle {
 public:
-  LoadedBundle(const std::string &path, const std::string &device);
+  /// With "" for the device, it takes the best one that the bundle has code for, even the emulator.
+  /// `threads` is as in weft_context_options.
+  LoadedBundle(const std::string &path, const std::string &device, int threads);
 
   const weft_model_info &describe() const { return *weft_model_describe(model.get()); }
 
@@ -28,7 +30,7 @@ public:
 
   /// Binds every port to device memory, for the functions below.
   void bindOnDevice(llvm::ArrayRef<Tensor> inputs, mlir::MLIRContext &mlirContext);
-  /// The milliseconds between the device's events around one run.
+  /// The milliseconds of one run, by the device's own clock.
   double runTimed();
   /// Enqueues so many runs, and waits only for the last.
   void runBackToBack(int runs);

@@ -6,6 +6,7 @@
 #include "lib/Tools/Failure.h"
 #include "weft/Import/Import.h"
 #include "weft/Planning/Fusion.h"
+#include "weft/Planning/Processor.h"
 #include "weft/Planning/Target.h"
 #include "weft/weft.h"
 #include "llvm/ADT/StringExtras.h"
@@ -27,11 +28,16 @@ void addCompileFlags(CLI::App &app, CompileFlags &flags) {
   std::vector<std::string> targets;
   for (const Target &target : getTargets())
     targets.push_back(target.name.str());
+  targets.emplace_back("cpu");
+  for (const Processor &processor : getProcessors())
+    targets.push_back(processor.name.str());
 
-  addList("--target", flags.targets, "LIST", "The cards to compile for")
+  addList("--target", flags.targets, "LIST", "The cards and processors to compile for")
       ->delimiter(',')
       ->check(CLI::IsMember(targets));
-  group.add_option("--precision", flags.precision, "The operands of large f32 contractions [tf32]")
+  group
+      .add_option("--precision", flags.precision,
+                  "The operands of a GPU's large f32 contractions [tf32]")
       ->check(CLI::IsMember({"f32", "tf32", "f16", "bf16"}));
   addList("--keep-f32", flags.keptNodes, "NODE,...",
           "Compute these nodes in f32; NAME* is a prefix")
@@ -52,7 +58,9 @@ std::string checkDeviceName(const std::string &name) {
   unsigned number = 0;
   bool known =
       (kind == "cuda" || kind == "emulator") && (kind == name || !ordinal.getAsInteger(10, number));
-  return known || name == "reference" ? "" : name + " is not cuda[:N], emulator[:N] or reference";
+  return known || name == "cpu" || name == "reference"
+             ? ""
+             : name + " is not cuda[:N], cpu, emulator[:N] or reference";
 }
 
 void addJobFlags(CLI::App &app, JobFlags &flags) {
@@ -63,10 +71,16 @@ void addJobFlags(CLI::App &app, JobFlags &flags) {
   app.add_option("-i,--input", flags.inputs, "An input, from .npy or .pb")
       ->type_name("NAME=FILE")
       ->excludes(data);
-  app.add_option("--device", flags.device, "cuda[:N], emulator[:N] or reference [the best present]")
+  app.add_option("--device", flags.device,
+                 "cuda[:N], cpu, emulator[:N] or reference [the best present]")
       ->check(checkDeviceName);
   app.add_option("--seed", flags.seed, "Seeds random inputs and the emulator's order of warps [0]");
   addCompileFlags(app, flags.compile);
+}
+
+void addThreads(CLI::App &app, JobFlags &flags) {
+  app.add_option("--threads", flags.threads, "The threads of the device cpu [one for each CPU]")
+      ->check(CLI::Range(1, 1024));
 }
 
 template <typename Command>
@@ -80,8 +94,9 @@ void addCompile(CLI::App &weft) {
   app.add_option("MODEL", command.model, "A .onnx or .onnxtxt file")->required();
   app.add_option("-o,--output", command.output, "The bundle, or the text of --emit")
       ->type_name("OUT.weft");
-  CLI::Option *emit = app.add_option("--emit", command.emit, "Stop at a level, and print it")
-                          ->check(CLI::IsMember({"graph", "te", "plan", "cuda", "ptx"}));
+  CLI::Option *emit =
+      app.add_option("--emit", command.emit, "Stop at a level, and print it")
+          ->check(CLI::IsMember({"graph", "te", "plan", "cuda", "ptx", "vector", "llvm", "asm"}));
   app.add_option("--report", command.report, "Write counts as .json, or a page as .html")
       ->type_name("FILE")
       ->excludes(emit);
@@ -91,6 +106,7 @@ void addCompile(CLI::App &weft) {
 void addRun(CLI::App &weft) {
   auto [app, command] = addCommand<RunCommand>(weft, "run", "Run a model, and write its outputs");
   addJobFlags(app, command.flags);
+  addThreads(app, command.flags);
   app.add_option("-o,--output", command.output, "The folder for the outputs")
       ->type_name("DIR")
       ->required();
@@ -103,6 +119,7 @@ void addVerify(CLI::App &weft) {
   auto [app, command] = addCommand<VerifyCommand>(
       weft, "verify", "Compare a model's outputs with expected ones, or with the interpreter's");
   addJobFlags(app, command.flags);
+  addThreads(app, command.flags);
   auto tolerance = [](const std::string &text) {
     double value = 0;
     return llvm::to_float(text, value) && value >= 0 ? "" : text + " is not a number from 0 up";
@@ -116,9 +133,11 @@ void addVerify(CLI::App &weft) {
 void addBench(CLI::App &weft) {
   auto [app, command] = addCommand<BenchCommand>(weft, "bench", "Time a model");
   addJobFlags(app, command.flags);
-  app.add_option("--runs", command.runs, "How many runs to time [200 on a GPU, else 3]")
+  addThreads(app, command.flags);
+  app.add_option("--runs", command.runs,
+                 "How many runs to time [200 on a GPU, 2 seconds' worth on the CPU, else 3]")
       ->check(CLI::Range(1, 1'000'000));
-  app.add_flag("--profile", command.profile, "Also time each kernel, beside its roofline");
+  app.add_flag("--profile", command.profile, "Also time each kernel");
   app.add_flag("--json", command.json, "Print JSON");
 }
 
@@ -162,7 +181,7 @@ int report(int status, const std::string &message) {
 } // namespace
 
 int runCommandLine(int argc, const char *const *argv) {
-  CLI::App weft("Compiles ONNX models to fused GPU kernels, and runs them.", "weft");
+  CLI::App weft("Compiles ONNX models to fused kernels for GPUs and CPUs, and runs them.", "weft");
   weft.set_version_flag("--version", std::string("weft ") + weft_version());
   weft.require_subcommand(0, 1);
   for (auto add : {addCompile, addRun, addVerify, addBench, addTune, addInspect, addOperators})

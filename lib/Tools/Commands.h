@@ -20,6 +20,8 @@ struct JobFlags {
   std::string model, data, device;
   std::vector<std::string> inputs;
   uint64_t seed = 0;
+  /// 0 is one for each CPU.
+  int threads = 0;
   CompileFlags compile;
 };
 

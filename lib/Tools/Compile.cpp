@@ -13,11 +13,11 @@ using namespace llvm;
 namespace weft::tools {
 namespace {
 
-std::vector<const Target *> getDefaultTargets() {
+void addDefaultTargets(CompileOptions &options) {
   const Target *gpu = findGpuTarget(), *portable = findTarget("portable");
-  if (gpu == portable)
-    return {portable};
-  return {gpu ? gpu : findTarget("sm_90"), portable};
+  if (gpu != portable)
+    options.targets.push_back(gpu ? gpu : findTarget("sm_90"));
+  options.targets.push_back(portable);
 }
 
 Level parseLevel(StringRef name) {
@@ -26,7 +26,36 @@ Level parseLevel(StringRef name) {
       .Case("te", Level::TE)
       .Case("plan", Level::Plan)
       .Case("cuda", Level::CUDA)
-      .Case("ptx", Level::PTX);
+      .Case("ptx", Level::PTX)
+      .Case("vector", Level::Vector)
+      .Case("llvm", Level::LLVM)
+      .Case("asm", Level::Assembly);
+}
+
+bool namesPage(StringRef path) {
+  return path.ends_with_insensitive(".html") || path.ends_with_insensitive(".htm");
+}
+
+/// Fills in the targets, and checks that they have what `command` asks to see.
+void settleTargets(CompileOptions &options, const CompileCommand &command) {
+  Level level = command.emit.empty() ? Level::Plan : parseLevel(command.emit);
+  if (level >= Level::Vector) {
+    if (command.flags.targets.empty())
+      options.processors = {&getHostProcessor()};
+    if (options.processors.empty())
+      fail<UsageError>("--emit {0} prints a processor's code; add --target cpu", command.emit);
+    options.targets.clear();
+  } else if (command.flags.targets.empty()) {
+    addDefaultTargets(options);
+  }
+  if (options.targets.empty() && (level == Level::CUDA || level == Level::PTX))
+    fail<UsageError>(
+        "--emit {0} prints a GPU's code; for a processor's, choose vector, llvm or asm",
+        command.emit);
+  if (options.targets.empty() && namesPage(command.report))
+    fail<UsageError>("an HTML report explains a GPU's kernels; add a GPU to --target, or ask for "
+                     "--report FILE.json");
+  settlePrecision(options, command.flags);
 }
 
 /// "sm_90, batch=8".
@@ -76,8 +105,7 @@ void CompileCommand::execute() const {
 
   mlir::MLIRContext context;
   CompileOptions options = parseCompileFlags(flags, context);
-  if (options.targets.empty())
-    options.targets = getDefaultTargets();
+  settleTargets(options, *this);
   OnnxModel onnx = take(OnnxModel::load(model));
   checkOutputs({output, report}, getFilesRead(onnx, flags));
 
@@ -93,8 +121,7 @@ void CompileCommand::execute() const {
   std::optional<PendingFile> reportFile;
   if (!report.empty())
     reportFile.emplace(report);
-  if (StringRef(report).ends_with_insensitive(".html") ||
-      StringRef(report).ends_with_insensitive(".htm"))
+  if (namesPage(report))
     options.pageTitle = sys::path::filename(model).str();
   CompileReport compiled = compileWithProgress(onnx, context, options, output);
   if (reportFile) {

@@ -122,13 +122,29 @@ CompileOptions parseCompileFlags(const CompileFlags &flags, mlir::MLIRContext &c
     common.constants[constant.name] = constant.value;
 
   SetVector<const Target *, std::vector<const Target *>> targets;
-  targets.insert_range(map_range(flags.targets, findTarget));
+  for (StringRef name : flags.targets)
+    if (const Target *target = findTarget(name))
+      targets.insert(target);
+  std::vector<const Processor *> processors;
+  for (const Processor &processor : getProcessors())
+    if (is_contained(flags.targets, "cpu") || is_contained(flags.targets, processor.name))
+      processors.push_back(&processor);
   return {.targets = targets.takeVector(),
+          .processors = processors,
           .variants = parseVariants(flags, common),
           .precision = parsePrecision(flags.precision),
           .keptNodes = flags.keptNodes,
           .fusion = parseFusion(flags.fusion),
           .advisor = flags.records.empty() ? Advisor() : RecordAdvisor(readRecords(flags.records))};
+}
+
+void settlePrecision(CompileOptions &options, const CompileFlags &flags) {
+  if (!options.targets.empty())
+    return;
+  if (!flags.precision.empty() && options.precision != Precision::F32)
+    errs() << "warning: --precision " << flags.precision
+           << " applies only to GPU targets; a processor computes in the model's own types\n";
+  options.precision = Precision::F32;
 }
 
 void printTuningCoverage(const CompileOptions &options) {

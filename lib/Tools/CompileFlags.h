@@ -5,13 +5,16 @@
 
 namespace weft::tools {
 
-/// What `flags` ask for. Without `--target`, the list of targets is left empty.
+/// What `flags` ask for. Without `--target`, the lists of targets and processors are empty.
 CompileOptions parseCompileFlags(const CompileFlags &flags, mlir::MLIRContext &context);
 
 /// The files that compiling `model` reads: its own, and those of `--constant` and `--tuning`.
 std::vector<std::string> getFilesRead(const OnnxModel &model, const CompileFlags &flags);
 
 Precision parsePrecision(llvm::StringRef name);
+
+/// Once the targets are settled: processors alone compute in f32, whatever `flags` ask for.
+void settlePrecision(CompileOptions &options, const CompileFlags &flags);
 
 /// After planning, says how much of the model the records of `--tuning` had times for.
 void printTuningCoverage(const CompileOptions &options);

@@ -54,13 +54,58 @@ json::Object getCounts(const weft_emulator_stats &stats) {
 
 const Target *findGpuTarget() { return expectedToOptional(getTarget("cuda")).value_or(nullptr); }
 
-Device Device::choose(StringRef name) {
-  if (name.empty())
-    name = findGpuTarget() ? "cuda" : "emulator";
+const Processor &getHostProcessor() {
+  weft_device_info info{.struct_size = sizeof(info)};
+  if (weft_device_describe("cpu", &info) != WEFT_OK)
+    throw Refusal(weft_last_error());
+  for (const Processor &processor : getProcessors())
+    if (processor.instructionSet == info.instruction_set)
+      return processor;
+  fail("Weft cannot compile for this machine's instruction set, {0}",
+       StringRef(info.instruction_set));
+}
+
+Device Device::find(StringRef name) {
   if (name == "reference")
     return {Kind::Reference, name.str(), findTarget("portable")};
+  if (name == "cpu")
+    return {Kind::Cpu, name.str()};
   return {name.starts_with("cuda") ? Kind::Cuda : Kind::Emulator, name.str(),
           take(getTarget(name.str()))};
+}
+
+Device Device::chooseFor(const CompileOptions &options) {
+  bool namesGpu = !options.targets.empty(), namesCpu = !options.processors.empty();
+  if ((namesGpu || !namesCpu) && findGpuTarget())
+    return find("cuda");
+  return find(namesCpu ? "cpu" : "emulator");
+}
+
+void Device::selectTargets(CompileOptions &options) const {
+  bool namesGpu = !options.targets.empty(), namesCpu = !options.processors.empty();
+  if (!namesGpu && !namesCpu) {
+    if (kind == Kind::Cpu)
+      options.processors = {&getHostProcessor()};
+    else
+      options.targets = {target};
+  } else if (kind == Kind::Cpu) {
+    if (!namesCpu)
+      fail<UsageError>("the device cpu cannot run --target {0}; choose cuda or emulator",
+                       options.targets.front()->name);
+    options.targets.clear();
+    // Processors are listed widest first.
+    auto runs = [](const Processor *processor) { return processor >= &getHostProcessor(); };
+    auto best = find_if(options.processors, runs);
+    if (best == options.processors.end())
+      fail("this machine's processor cannot run --target {0}; it runs {1}",
+           options.processors.back()->name, getHostProcessor().name);
+    options.processors = {*best};
+  } else if (namesGpu) {
+    options.processors.clear();
+  } else if (kind != Kind::Reference) {
+    fail<UsageError>("the device {0} cannot run --target {1}; choose --device cpu", name,
+                     options.processors.front()->name);
+  }
 }
 
 void seedEmulator(uint64_t seed) { WEFT_EMULATOR(weft_emulator_set_seed)(seed); }

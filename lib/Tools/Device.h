@@ -1,25 +1,32 @@
 #pragma once
 
-#include "weft/Planning/Target.h"
+#include "weft/Driver/Options.h"
 #include "llvm/Support/JSON.h"
 
 namespace weft::tools {
 
 struct Device {
-  enum class Kind { Cuda, Emulator, Reference };
+  enum class Kind { Cuda, Cpu, Emulator, Reference };
 
-  /// The device called `name`, or, for "", the best one present. A missing one is refused.
-  static Device choose(llvm::StringRef name);
+  /// A missing one is refused.
+  static Device find(llvm::StringRef name);
+  /// The best one present for the targets that `options` list, if they list any.
+  static Device chooseFor(const CompileOptions &options);
 
-  Kind kind;
+  /// Drops the targets that it would not run from `options`. If they list none, adds its own.
+  void selectTargets(CompileOptions &options) const;
+
+  Kind kind = Kind::Reference;
   /// As the runtime takes it.
   std::string name;
-  /// The target that suits it best.
-  const Target *target;
+  /// The target that suits it best. The CPU has none.
+  const Target *target = nullptr;
 };
 
 /// The target for the GPU present, if there is one that Weft can use.
 const Target *findGpuTarget();
+/// The widest processor whose code this machine runs.
+const Processor &getHostProcessor();
 
 void seedEmulator(uint64_t seed);
 void resetEmulatorStats();

@@ -124,6 +124,14 @@ json::Object describeLaunch(const weft_launch_info *launch) {
                       {"spill_bytes", launch->spill_bytes}};
 }
 
+json::Object describeCall(const weft_launch_info *call) {
+  return json::Object{{"name", quoteJson(call->name)},
+                      {"nodes", toArray(ArrayRef(call->nodes, call->node_count), quoteJson)},
+                      {"ticks", call->ticks},
+                      {"tasks", call->tasks},
+                      {"scratch_bytes", call->scratch_bytes}};
+}
+
 json::Object describeBundle(const weft_bundle_info &bundle) {
   auto describeVariant = [&](const weft_variant_info *variant) {
     json::Object dims;
@@ -131,7 +139,7 @@ json::Object describeBundle(const weft_bundle_info &bundle) {
       dims[quoteJson(variant->dim_names[i]).getAsString()->str()] = variant->dim_values[i];
     Signature signature = getSignature(bundle, *variant);
     auto getShape = [](const Port &port) { return json::Array(port.shape); };
-    return json::Object{
+    json::Object object{
         {"target", quoteJson(variant->target)},
         {"precision", quoteJson(variant->precision)},
         {"dims", std::move(dims)},
@@ -139,7 +147,11 @@ json::Object describeBundle(const weft_bundle_info &bundle) {
         {"output_shapes", toArray(signature.outputs, getShape)},
         {"weight_bytes", variant->weight_bytes},
         {"workspace_bytes", variant->workspace_bytes},
-        {"kernels", toArray(ArrayRef(variant->launches, variant->launch_count), describeLaunch)}};
+        {"kernels", toArray(ArrayRef(variant->launches, variant->launch_count),
+                            variant->instruction_set ? describeCall : describeLaunch)}};
+    if (variant->instruction_set)
+      object["instruction_set"] = quoteJson(variant->instruction_set);
+    return object;
   };
   return json::Object{
       {"format", "weft"},
@@ -154,7 +166,7 @@ json::Object describeBundle(const weft_bundle_info &bundle) {
 std::string nameLaunch(const weft_launch_info &launch, size_t times) {
   std::string name = launch.name;
   if (times > 1)
-    name += formatv(", launched {0} times", times);
+    name += formatv(", {0} {1} times", launch.tasks ? "called" : "launched", times);
   if (launch.cooperative)
     name += ", cooperative";
   if (launch.cluster > 1)
@@ -172,16 +184,24 @@ void printVariant(const weft_bundle_info &bundle, const weft_variant_info &varia
   for (const Port &input : getSignature(bundle, variant).inputs)
     outs() << "  " << input.name << ": " << formatType(input.type, input.shape) << '\n';
 
-  constexpr const char *kRow = "  {0,8} {1,8} {2,8} {3,10} {4,6}  {5}\n";
-  outs() << formatv(kRow, "blocks", "threads", "shared", "registers", "spill", "kernel");
+  constexpr const char *kGpuRow = "  {0,8} {1,8} {2,8} {3,10} {4,6}  {5}\n";
+  constexpr const char *kCpuRow = "  {0,8} {1,8} {2,8}  {3}\n";
+  if (variant.instruction_set)
+    outs() << formatv(kCpuRow, "ticks", "tasks", "scratch", "kernel");
+  else
+    outs() << formatv(kGpuRow, "blocks", "threads", "shared", "registers", "spill", "kernel");
   for (ArrayRef launches(variant.launches, variant.launch_count); !launches.empty();) {
     const weft_launch_info &launch = *launches.front();
     auto isRepeat = [&](const weft_launch_info *next) {
       return StringRef(next->name) == launch.name;
     };
     size_t times = launches.take_while(isRepeat).size();
-    outs() << formatv(kRow, launch.blocks, launch.threads, launch.shared_bytes, launch.registers,
-                      launch.spill_bytes, nameLaunch(launch, times));
+    if (variant.instruction_set)
+      outs() << formatv(kCpuRow, launch.ticks, launch.tasks, launch.scratch_bytes,
+                        nameLaunch(launch, times));
+    else
+      outs() << formatv(kGpuRow, launch.blocks, launch.threads, launch.shared_bytes,
+                        launch.registers, launch.spill_bytes, nameLaunch(launch, times));
     launches = launches.drop_front(times);
   }
 }

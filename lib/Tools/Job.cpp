@@ -97,16 +97,23 @@ void specialize(ImportOptions &variant, ArrayRef<DeclaredPort> ports, ArrayRef<T
 
 } // namespace
 
-Job::Job(const JobFlags &flags, WithoutFiles withoutFiles) : device(Device::choose(flags.device)) {
+Job::Job(const JobFlags &flags, WithoutFiles withoutFiles) : threads(flags.threads) {
+  if (!flags.device.empty())
+    device = Device::find(flags.device);
+  std::vector<Tensor> given = isBundlePath(flags.model) ? prepareBundle(flags) : prepareOnnx(flags);
   if (device.kind == Device::Kind::Emulator)
     seedEmulator(flags.seed);
-  std::vector<Tensor> given = isBundlePath(flags.model) ? prepareBundle(flags) : prepareOnnx(flags);
+  if (threads != 0 && device.kind != Device::Kind::Cpu)
+    llvm::errs() << "warning: --threads applies only to the device cpu\n";
 
   if (bundle) {
     const weft_model_info &model = bundle->describe();
     const weft_variant_info &first = *model.variants[0];
     signature = getSignature(*model.bundle, first);
-    options.targets = {findTarget(first.target)};
+    if (device.kind == Device::Kind::Cpu)
+      options.processors = {findProcessor(first.target)};
+    else
+      options.targets = {findTarget(first.target)};
     options.precision = parsePrecision(first.precision);
     llvm::errs() << "device: " << model.device->name << " (" << model.device->card << "), target "
                  << first.target << ", precision " << first.precision << '\n';
@@ -135,8 +142,10 @@ std::vector<Tensor> Job::prepareOnnx(const JobFlags &flags) {
     fail<UsageError>("this command takes one set of sizes, not {0}; only `weft compile` makes "
                      "several variants",
                      options.variants.size());
-  if (options.targets.empty())
-    options.targets = {device.target};
+  if (flags.device.empty())
+    device = Device::chooseFor(options);
+  device.selectTargets(options);
+  settlePrecision(options, flags.compile);
   ImportOptions &variant = options.variants.front();
 
   onnx = take(OnnxModel::load(flags.model));
@@ -161,10 +170,12 @@ std::vector<Tensor> Job::prepareOnnx(const JobFlags &flags) {
 std::vector<Tensor> Job::prepareBundle(const JobFlags &flags) {
   if (flags.compile != CompileFlags())
     fail<UsageError>("{0} is already compiled; compile options need the ONNX model", flags.model);
-  if (device.kind == Device::Kind::Reference)
+  if (flags.device == "reference")
     fail("the reference interpreter cannot run a bundle's machine code; give it the ONNX model, "
-         "or choose --device emulator");
-  const weft_model_info &model = bundle.emplace(flags.model, device.name).describe();
+         "or choose another device");
+  const weft_model_info &model = bundle.emplace(flags.model, flags.device, threads).describe();
+  if (flags.device.empty())
+    device = Device::find(model.device->name);
   std::vector<std::string> names = getNames(getSignature(*model.bundle, *model.variants[0]).inputs);
   return readInputs(flags, names, names, context);
 }
@@ -177,7 +188,7 @@ LoadedBundle Job::compile(const CompileOptions &options) {
   llvm::FileRemover remover(path);
   llvm::sys::RemoveFileOnSignal(path);
   compileWithProgress(*onnx, context, options, path);
-  return {path.str().str(), device.name};
+  return {path.str().str(), device.name, threads};
 }
 
 std::vector<Tensor> Job::run() {

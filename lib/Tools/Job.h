@@ -32,9 +32,11 @@ public:
 
   mlir::MLIRContext context;
   Device device;
+  /// As `--threads` has it.
+  int threads;
   /// Absent when the model is a bundle.
   std::optional<OnnxModel> onnx;
-  /// One variant, and the target that runs. Of a bundle, only the precision is known.
+  /// One variant, and the target that runs. Of a bundle, only that and the precision are known.
   CompileOptions options;
   /// Absent on the reference device.
   std::optional<LoadedBundle> bundle;

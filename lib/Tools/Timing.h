@@ -10,6 +10,9 @@ constexpr int kGpuRuns = 200;
 /// Each run's milliseconds between two events on the device, after a warm-up.
 std::vector<double> timeOnGpu(LoadedBundle &bundle, int runs);
 
+/// Each run's milliseconds on the CPU, after a warm-up. Without `runs`, about two seconds' worth.
+std::vector<double> timeOnCpu(LoadedBundle &bundle, std::optional<int> runs);
+
 /// The smallest of the times that `percent` of them do not exceed.
 double getPercentile(std::vector<double> times, size_t percent);
 
@@ -21,6 +24,8 @@ struct KernelProfile {
   /// The time is 0 on the emulator.
   double milliseconds = 0, rooflineMilliseconds = 0, operations = 0;
   uint64_t bytes = 0;
+  /// Of its first call, on the CPU.
+  uint32_t ticks = 0, tasks = 0;
 };
 
 std::vector<KernelProfile> profileKernels(LoadedBundle &bundle);

@@ -172,6 +172,9 @@ void TuneCommand::execute() const {
     fail("{0} is already compiled; tuning needs the ONNX model", flags.model);
   if (flags.device == "reference")
     fail("the reference interpreter runs no kernels; tune on cuda, or rehearse on the emulator");
+  if (flags.device == "cpu" || !all_of(flags.compile.targets, findTarget))
+    fail("only a GPU's kernels can be tuned, not a processor's; tune on cuda, or "
+         "rehearse on the emulator");
   if (flags.compile.targets.size() > 1)
     fail<UsageError>("this command tunes one target at a time; run it once for each");
   std::string path = output.empty() ? sys::path::stem(flags.model).str() + ".tuning.json" : output;
@@ -190,6 +193,8 @@ void TuneCommand::execute() const {
     Session session(path, std::chrono::seconds(seconds));
     JobFlags untuned = flags;
     untuned.compile.records.clear();
+    if (untuned.device.empty())
+      untuned.device = findGpuTarget() ? "cuda" : "emulator";
     Job job(untuned, Job::WithoutFiles::DrawInputs);
     if (Error error =
             record.setCard(job.options.targets.front()->name, job.bundle->describe().device->card))

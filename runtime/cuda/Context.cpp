@@ -10,30 +10,27 @@ namespace weft::runtime::cuda {
 namespace {
 
 constexpr uintptr_t kKernelAlignment = 16;
-constexpr uint32_t kIndexOutOfRange = 1;
 
 } // namespace
 
-Context::Context(std::shared_ptr<const Model> source)
-    : model(std::move(source)), device(model->getDevice()), driver(device.driver),
-      runLabel("run " + model->getBundle().getName()), bindings(model->getInfo()) {
+Context::Context(const Model &model)
+    : runtime::Context(model), model(model), device(model.getDevice()), driver(device.driver) {
   Device::Scope scope(device);
   ownStream = device.createStream();
   timerStart = device.createEvent(CU_EVENT_DEFAULT);
   timerStop = device.createEvent(CU_EVENT_DEFAULT);
   done = device.createEvent(CU_EVENT_DISABLE_TIMING);
   createStatusWord();
-  workspace = device.allocate(model->getWorkspaceBytes(), "the workspace");
-  for (size_t port = 0; port < bindings.getAll().size(); ++port) {
-    staging.push_back(
-        device.allocate(model->getPortBytes()[port], bindings.getAll()[port].getLabel()));
+  workspace = device.allocate(model.getWorkspaceBytes(), "the workspace");
+  for (size_t port = 0; port < getBindings().size(); ++port) {
+    staging.push_back(device.allocate(model.getPortBytes()[port], getBindings()[port].getLabel()));
     addresses.push_back(staging.back().get());
   }
 
-  const weft_model_info &info = model->getInfo();
+  const weft_model_info &info = model.getInfo();
   programs.reserve(info.variant_count);
   for (const weft_variant_info *variant : std::span(info.variants, info.variant_count))
-    programs.emplace_back(*model, model->getBundle().getVariant(*variant),
+    programs.emplace_back(model, model.getBundle().getVariant(*variant),
                           Addresses{workspace.get(), statusAddress, addresses});
 
   clearWorkspace(0, ownStream.get());
@@ -55,23 +52,16 @@ void Context::createStatusWord() {
 }
 
 void Context::clearWorkspace(size_t variant, CUstream stream) const {
-  if (uint64_t bytes = model->getInfo().variants[variant]->workspace_bytes)
+  if (uint64_t bytes = model.getInfo().variants[variant]->workspace_bytes)
     driver.check(driver.cuMemsetD8Async(workspace.get(), 0, bytes, stream), "clear the workspace");
 }
 
 //===- Binding --------------------------------------------------------------------------------===//
 
-void Context::bind(Direction direction, const char *name, const weft_tensor &tensor) {
-  size_t port = bindings.findPort(direction, name);
-  Binding binding = bindings.check(port, tensor);
-  if (binding.memory == WEFT_MEMORY_DEVICE && binding.bytes > 0)
-    checkDeviceMemory(binding);
-  bindings.set(port, binding);
-  preparedVariant.reset();
-}
-
 /// A kernel that touched memory out of its card's reach would end all use of CUDA in the process.
-void Context::checkDeviceMemory(const Binding &binding) const {
+void Context::checkMemory(const Binding &binding) const {
+  if (binding.memory != WEFT_MEMORY_DEVICE || binding.bytes == 0)
+    return;
   Device::Scope scope(device);
   CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                       CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
@@ -99,38 +89,23 @@ void Context::checkDeviceMemory(const Binding &binding) const {
          "gives");
 }
 
-const weft_variant_info &Context::getVariant() const {
-  return *model->getInfo().variants[bindings.selectVariant()];
-}
-
-weft_shape Context::getOutputShape(const char *name) const {
-  size_t port = bindings.findPort(Direction::Output, name);
-  return getPortShape(*model->getInfo().bundle, getVariant(), port);
-}
-
 bool Context::needsStaging(const Binding &binding) const {
   if (binding.memory == WEFT_MEMORY_HOST || binding.bytes == 0 ||
       binding.address % kKernelAlignment != 0)
     return true;
   // A staged input has been copied before any kernel starts, and so may be overwritten.
   return binding.direction == Direction::Output &&
-         std::ranges::any_of(bindings.getInputs(), [&](const Binding &input) {
+         std::ranges::any_of(getInputs(), [&](const Binding &input) {
            return binding.overlaps(input) && !needsStaging(input);
          });
 }
 
-size_t Context::prepare() {
-  if (!preparedVariant) {
-    size_t variant = bindings.selectVariant();
-    bindings.checkOutputs(*model->getInfo().variants[variant]);
-    for (size_t port = 0; const Binding &binding : bindings.getAll()) {
-      addresses[port] = needsStaging(binding) ? staging[port].get() : binding.address;
-      ++port;
-    }
-    programs[variant].setPorts(addresses);
-    preparedVariant = variant;
+void Context::setPorts(size_t variant) {
+  for (size_t port = 0; const Binding &binding : getBindings()) {
+    addresses[port] = needsStaging(binding) ? staging[port].get() : binding.address;
+    ++port;
   }
-  return *preparedVariant;
+  programs[variant].setPorts(addresses);
 }
 
 //===- Running --------------------------------------------------------------------------------===//
@@ -138,7 +113,7 @@ size_t Context::prepare() {
 void Context::issue(size_t variant, CUstream stream, const auto &launch) {
   auto copyStaged = [&](Direction direction) {
     for (size_t port = 0; port < addresses.size(); ++port) {
-      const Binding &binding = bindings.getAll()[port];
+      const Binding &binding = getBindings()[port];
       if (binding.direction != direction || binding.address == addresses[port])
         continue;
       if (direction == Direction::Input)
@@ -172,8 +147,9 @@ void Context::submit(size_t variant, CUstream stream, const auto &work) {
   isPending = true;
 }
 
-void Context::enqueue(CUstream stream) {
-  TraceRange range(runLabel);
+void Context::enqueue(void *handle) {
+  auto *stream = static_cast<CUstream>(handle);
+  TraceRange range(getRunLabel());
   Device::Scope scope(device);
   size_t variant = prepare();
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -194,14 +170,10 @@ void Context::wait() {
     isPending = false;
   }
   auto *word = static_cast<volatile uint32_t *>(statusWord.get());
-  uint32_t fault = *word;
-  if (fault == 0)
-    return;
-  *word = 0;
-  if (fault == kIndexOutOfRange)
-    fail(WEFT_ERROR_DATA, "an index taken from the data was out of range, so the outputs are not "
-                          "valid; check the inputs that hold indices, such as token ids");
-  fail(WEFT_ERROR_DATA, "a kernel reported fault ", fault, ", so the outputs are not valid");
+  if (uint32_t fault = *word) {
+    *word = 0;
+    checkFault(fault);
+  }
 }
 
 void Context::run() {
@@ -210,7 +182,7 @@ void Context::run() {
 }
 
 double Context::runTimed() {
-  TraceRange range(runLabel);
+  TraceRange range(getRunLabel());
   Device::Scope scope(device);
   size_t variant = prepare();
   CUstream stream = ownStream.get();
@@ -224,22 +196,15 @@ double Context::runTimed() {
 }
 
 // Kernels never write an input, so all the runs between one pair of copies give the same outputs.
-void Context::profile(size_t runs, std::span<double> milliseconds) {
-  TraceRange range("profile " + model->getBundle().getName());
+std::vector<double> Context::timeLaunches(size_t variant, size_t runs) {
   Device::Scope scope(device);
-  size_t variant = prepare();
-  const Program &program = programs[variant];
-  if (milliseconds.size() != program.getLaunchCount())
-    fail(WEFT_ERROR_ARGUMENT, "the count is ", milliseconds.size(),
-         ", and the variant for the inputs bound has ", program.getLaunchCount(),
-         " launches; weft_context_variant gives its launch_count");
   CUstream stream = ownStream.get();
   std::vector<double> medians;
   submit(variant, stream, [&] {
-    issue(variant, stream, [&] { medians = profileLaunches(device, program, stream, runs); });
+    issue(variant, stream,
+          [&] { medians = profileLaunches(device, programs[variant], stream, runs); });
   });
-  wait();
-  std::ranges::copy(medians, milliseconds.begin());
+  return medians;
 }
 
 } // namespace weft::runtime::cuda

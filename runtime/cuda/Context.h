@@ -1,55 +1,40 @@
-// One workspace, one set of bindings, and a graph for each variant. It serves one thread at a time,
-// and allocates only when it is made, or to profile.
+// A context on a card, with a graph for each variant.
 
 #ifndef WEFT_RUNTIME_CUDA_CONTEXT_H
 #define WEFT_RUNTIME_CUDA_CONTEXT_H
 
-#include "Bindings.h"
+#include "../Context.h"
 #include "cuda/Program.h"
-
-#include <optional>
 
 namespace weft::runtime::cuda {
 
-class Context {
+class Context final : public runtime::Context {
 public:
-  explicit Context(std::shared_ptr<const Model> model);
-  ~Context();
+  explicit Context(const Model &model);
+  ~Context() override;
 
-  void bind(Direction direction, const char *name, const weft_tensor &tensor);
-  const weft_variant_info &getVariant() const;
-  weft_shape getOutputShape(const char *name) const;
-
-  void enqueue(CUstream stream);
-  void wait();
-  void run();
-  /// Returns milliseconds.
-  double runTimed();
-  /// Gives each launch's median over `runs` runs.
-  void profile(size_t runs, std::span<double> milliseconds);
+  void enqueue(void *stream) override;
+  void wait() override;
+  void run() override;
+  double runTimed() override;
 
 private:
+  void checkMemory(const Binding &binding) const override;
+  void setPorts(size_t variant) override;
+  std::vector<double> timeLaunches(size_t variant, size_t runs) override;
+
   void createStatusWord();
   void clearWorkspace(size_t variant, CUstream stream) const;
-  void checkDeviceMemory(const Binding &binding) const;
   bool needsStaging(const Binding &binding) const;
-  /// Settles the variant and the addresses, if a binding has changed. Returns the variant.
-  size_t prepare();
   /// Calls `launch` between what comes before the kernels and what comes after.
   void issue(size_t variant, CUstream stream, const auto &launch);
   /// Makes what `work` enqueues the context's next run.
   void submit(size_t variant, CUstream stream, const auto &work);
 
-  std::shared_ptr<const Model> model;
+  const Model &model;
   const Device &device;
   const Driver &driver;
 
-  /// What a profiler calls a run.
-  std::string runLabel;
-
-  Bindings bindings;
-  /// Empty when a binding has changed.
-  std::optional<size_t> preparedVariant;
   /// For each port, the stand-in for a tensor that kernels cannot use in place, and the address
   /// that they do use.
   std::vector<Memory> staging;

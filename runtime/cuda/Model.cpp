@@ -1,10 +1,8 @@
 #include "cuda/Model.h"
 
-#include "Bindings.h"
 #include "Error.h"
-#include "Tensor.h"
-
-#include <algorithm>
+#include "cuda/Buffer.h"
+#include "cuda/Context.h"
 
 namespace weft::runtime::cuda {
 namespace {
@@ -13,28 +11,29 @@ constexpr uint64_t kWeightAlignment = 256;
 
 } // namespace
 
-Model::Model(std::shared_ptr<const Bundle> source, Placement placement)
-    : bundle(std::move(source)), device(placement.card),
-      info{.bundle = &bundle->getInfo(), .device = &device.card.info} {
+Model::Model(std::shared_ptr<const Bundle> bundle, Placement placement)
+    : runtime::Model(std::move(bundle), placement.card.info), device(placement.card) {
   Device::Scope scope(device);
   for (const weft_variant_info *candidate : placement.variants) {
-    bool isServed = std::ranges::any_of(variants, [&](const weft_variant_info *chosen) {
-      return isSameShapes(chosen->input_shapes, candidate->input_shapes, info.bundle->input_count);
-    });
-    if (isServed)
+    if (serves(*candidate))
       continue;
-    std::string lack = loadVariant(bundle->getVariant(*candidate));
+    std::string lack = loadVariant(getBundle().getVariant(*candidate));
     if (lack.empty())
-      variants.push_back(candidate);
+      addVariant(*candidate);
     else
       noteLack(placement, *candidate, lack);
   }
-  if (variants.empty())
+  if (getVariants().empty())
     failToFit(placement);
-  info.variant_count = variants.size();
-  info.variants = variants.data();
   uploadWeights();
-  measureContext();
+}
+
+std::unique_ptr<runtime::Context> Model::createContext(const weft_context_options &) const {
+  return std::make_unique<Context>(*this);
+}
+
+std::unique_ptr<runtime::Buffer> Model::createBuffer(uint64_t bytes) const {
+  return std::make_unique<Buffer>(device.card, bytes);
 }
 
 std::string Model::loadVariant(const format::Variant &variant) {
@@ -71,17 +70,21 @@ uint64_t Model::countResident(const format::Launch &launch) const {
 Module Model::loadModule(const format::Module &module, const format::Variant &variant) const {
   const Driver &driver = device.driver;
   CUmodule handle = nullptr;
+  auto load = [&](uint32_t blob) {
+    getBundle().verifyBlobs({&blob, 1});
+    return driver.cuModuleLoadData(&handle, getBundle().getBlob(blob).data());
+  };
   CUresult result = CUDA_ERROR_NO_BINARY_FOR_GPU;
   // Machine code never runs on another generation, and a driver that loads lazily need not say so
   // until a kernel is looked up.
   if (module.cubin() && variant.architecture() / 10 == device.card.info.architecture / 10)
-    result = driver.cuModuleLoadData(&handle, bundle->getBlob(*module.cubin()).data());
+    result = load(*module.cubin());
   if (result == CUDA_ERROR_NO_BINARY_FOR_GPU) {
     if (!module.ptx())
       fail(WEFT_ERROR_NO_VARIANT, "the code for '", variant.target()->c_str(),
            "' has no PTX, which ", device.card.info.name,
            " needs; compile the model with `--target portable`");
-    result = driver.cuModuleLoadData(&handle, bundle->getBlob(*module.ptx()).data());
+    result = load(*module.ptx());
   }
   driver.check(result, "load the code for '", variant.target()->c_str(), "'");
   return {device, handle};
@@ -94,7 +97,8 @@ void Model::loadFunction(const format::Launch &launch, const format::Variant &va
   if (!function.handle) {
     Module &module = modules[launch.module_index()];
     if (!module.get())
-      module = loadModule(*bundle->getManifest().modules()->Get(launch.module_index()), variant);
+      module =
+          loadModule(*getBundle().getManifest().modules()->Get(launch.module_index()), variant);
     driver.check(driver.cuModuleGetFunction(&function.handle, module.get(), entry),
                  "find the kernel '", entry, "'");
   }
@@ -109,39 +113,23 @@ void Model::loadFunction(const format::Launch &launch, const format::Variant &va
 }
 
 void Model::uploadWeights() {
-  for (const weft_variant_info *variant : variants)
-    for (uint32_t blob : getWeights(bundle->getVariant(*variant)))
-      weightOffsets[blob] = 0;
-  for (auto &[blob, offset] : weightOffsets) {
-    offset = info.weight_bytes + -info.weight_bytes % kWeightAlignment;
-    info.weight_bytes = offset + bundle->getBlob(blob).size();
+  std::vector<uint32_t> blobs = listWeights();
+  getBundle().verifyBlobs(blobs);
+  uint64_t end = 0;
+  for (uint32_t blob : blobs) {
+    weightOffsets[blob] = end + -end % kWeightAlignment;
+    end = weightOffsets[blob] + getBundle().getBlob(blob).size();
   }
 
-  weights = device.allocate(info.weight_bytes, "the weights");
-  info.weight_address = info.weight_bytes ? weights.get() : 0;
+  weights = device.allocate(end, "the weights");
+  describeWeights(weights.get(), end);
   Stream stream = device.createStream();
   for (auto [blob, offset] : weightOffsets) {
-    Bytes bytes = bundle->getBlob(blob);
+    Bytes bytes = getBundle().getBlob(blob);
     device.copy(weights.get() + offset, reinterpret_cast<CUdeviceptr>(bytes.data()), bytes.size(),
                 stream.get());
   }
   device.synchronize(stream.get());
-}
-
-void Model::measureContext() {
-  for (const weft_variant_info *variant : variants)
-    workspaceBytes = std::max(workspaceBytes, variant->workspace_bytes);
-  info.context_bytes = workspaceBytes;
-
-  const weft_bundle_info &signature = *info.bundle;
-  for (size_t port = 0; port < signature.input_count + signature.output_count; ++port) {
-    uint64_t bytes = 0;
-    for (const weft_variant_info *variant : variants)
-      bytes = std::max(bytes, getTensorBytes(getPort(signature, port).type,
-                                             getPortShape(signature, *variant, port)));
-    portBytes.push_back(bytes);
-    info.context_bytes += bytes;
-  }
 }
 
 } // namespace weft::runtime::cuda

@@ -11,6 +11,8 @@
 
 #include "cuda/Profile.h"
 
+#include "../Context.h"
+
 #include <algorithm>
 #include <chrono>
 
@@ -60,11 +62,6 @@ private:
   Event start;
   std::vector<Event> marks;
 };
-
-double getMedian(std::vector<double> &samples) {
-  std::ranges::sort(samples);
-  return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
-}
 
 } // namespace
 

@@ -41,7 +41,7 @@ typedef enum weft_status {
   WEFT_ERROR_NO_VARIANT = 6, /* Nothing in the bundle runs on this device. */
   WEFT_ERROR_MEMORY = 7,     /* Out of host or device memory. */
   WEFT_ERROR_DATA = 8,       /* A kernel rejected the inputs' values. The context stays usable. */
-  WEFT_ERROR_DEVICE = 9,     /* The driver reported a failure. */
+  WEFT_ERROR_DEVICE = 9,     /* The driver or the system reported a failure. */
   WEFT_ERROR_INTERNAL = 10
 } weft_status;
 
@@ -74,6 +74,7 @@ typedef enum weft_type {
 WEFT_API const char *weft_type_name(weft_type type);
 WEFT_API size_t weft_type_bytes(weft_type type);
 
+/* The CPU takes both as ordinary addresses. */
 typedef enum weft_memory { WEFT_MEMORY_HOST = 0, WEFT_MEMORY_DEVICE = 1 } weft_memory;
 
 typedef struct weft_shape {
@@ -100,6 +101,7 @@ typedef struct weft_port_info {
   const char *const *dim_names; /* For each axis, its symbolic name or "". */
 } weft_port_info;
 
+/* A GPU's launch or a processor's call. The other kind's fields are 0, and a call's cluster 1. */
 typedef struct weft_launch_info {
   const char *name;
   size_t node_count;
@@ -118,6 +120,10 @@ typedef struct weft_launch_info {
   double operations;
   uint64_t bytes;
   double roofline_seconds;
+  /* A call runs its ticks in turn, and shares the tasks of each among the threads. */
+  uint32_t ticks;
+  uint32_t tasks;
+  uint64_t scratch_bytes; /* For each thread. */
 } weft_launch_info;
 
 /* The model compiled for one target and one set of shapes. */
@@ -125,7 +131,7 @@ typedef struct weft_variant_info {
   size_t index; /* In the bundle. */
   const char *target;
   const char *precision;
-  uint32_t architecture;       /* 80 for sm_80. */
+  uint32_t architecture;       /* 80 for sm_80, and 0 for a processor. */
   uint32_t exact_architecture; /* Non-zero if it runs on nothing newer. */
   uint32_t shared_bytes;       /* What it needs the card to allow a block. */
   uint64_t weight_bytes;
@@ -137,6 +143,7 @@ typedef struct weft_variant_info {
   const int64_t *dim_values;
   size_t launch_count;
   const weft_launch_info *const *launches;
+  const char *instruction_set; /* For a processor, such as "x86-64-v3". NULL for a GPU. */
 } weft_variant_info;
 
 typedef struct weft_bundle_info {
@@ -166,12 +173,13 @@ WEFT_API void weft_bundle_free(weft_bundle *bundle);
 
 typedef struct weft_device_info {
   size_t struct_size;
-  char name[32];  /* "cuda:0" */
-  char card[128]; /* "NVIDIA H100 80GB HBM3" */
-  uint32_t architecture;
-  uint32_t multiprocessors;
-  uint32_t shared_bytes; /* The most that a block may have. */
+  char name[32];            /* "cuda:0", "cpu" */
+  char card[128];           /* "NVIDIA H100 80GB HBM3" */
+  uint32_t architecture;    /* 90 for sm_90, and 0 for the CPU. */
+  uint32_t multiprocessors; /* For the CPU, the threads that a context has by default. */
+  uint32_t shared_bytes;    /* The most that a block may have. */
   uint64_t memory_bytes;
+  char instruction_set[32]; /* The CPU's widest, such as "x86-64-v4". Empty for a GPU. */
 } weft_device_info;
 
 /* Describes a device, named as in weft_model_options, or says why it is missing. */
@@ -179,10 +187,12 @@ WEFT_API weft_status weft_device_describe(const char *device, weft_device_info *
 
 typedef struct weft_model_options {
   size_t struct_size;
-  /* "cuda[:N]" or "emulator[:N]". Plain "emulator" plays the card that suits the bundle's first
-   * variant. NULL is the best real device present, and never the emulator. */
+  /* "cuda[:N]", "cpu" or "emulator[:N]". Plain "emulator" plays the card that suits the bundle's
+   * first variant for a GPU. NULL is the first of "cuda" and "cpu" that is present and that the
+   * bundle has code for, and never the emulator. */
   const char *device;
-  /* If not NULL, only the variants for this target, such as "portable", are considered. */
+  /* If not NULL, only the variants for this target, such as "portable" or "cpu-avx2", are
+   * considered. */
   const char *target;
 } weft_model_options;
 
@@ -192,8 +202,8 @@ typedef struct weft_model_info {
   size_t variant_count; /* For each set of input shapes, the first variant that fits the device. */
   const weft_variant_info *const *variants;
   uint64_t weight_bytes;   /* The device memory that the model holds. */
-  uint64_t context_bytes;  /* The device memory that each context adds. */
-  uint64_t weight_address; /* Where on the device the weights are, or 0 if there are none. */
+  uint64_t context_bytes;  /* What each context adds, apart from its threads' scratch. */
+  uint64_t weight_address; /* Where on the device the weights start, or 0 if there are none. */
 } weft_model_info;
 
 /* Says which device and first variant weft_model_load would take, and loads nothing. So it
@@ -207,7 +217,8 @@ WEFT_API weft_status weft_model_preview(const weft_bundle *bundle,
 WEFT_API weft_status weft_model_load(const weft_bundle *bundle, const weft_model_options *options,
                                      weft_model **model);
 
-/* weft_bundle_open, then weft_model_load. */
+/* weft_bundle_open, then weft_model_load, but sooner done: of the code and weights, it reads and
+ * verifies only those that it loads. */
 WEFT_API weft_status weft_model_open(const char *path, const weft_model_options *options,
                                      weft_model **model);
 
@@ -218,6 +229,9 @@ WEFT_API void weft_model_free(weft_model *model);
 
 typedef struct weft_context_options {
   size_t struct_size;
+  /* On the CPU, how many threads share a run, counting the caller: at most 1024. 0 is one for each
+   * CPU that the calling thread may use. Other devices ignore it. */
+  size_t threads;
 } weft_context_options;
 
 /* Allocates everything that runs need. `options` may be NULL. */
@@ -245,7 +259,9 @@ WEFT_API weft_status weft_output_shape(const weft_context *context, const char *
 
 /* Starts a run on `stream`, a CUstream or cudaStream_t of the device's primary context; NULL is
  * CUDA's default stream. A context's runs execute in the order enqueued, whatever their streams. If
- * the stream is being captured, the run's launches are recorded in the caller's graph instead. */
+ * the stream is being captured, the run's launches are recorded in the caller's graph instead.
+ *
+ * The CPU has no streams: `stream` must be NULL, and the run is over when this returns. */
 WEFT_API weft_status weft_enqueue(weft_context *context, void *stream);
 
 /* Waits for the runs enqueued, and returns any fault since the last wait. */
@@ -267,7 +283,8 @@ typedef struct weft_profile_options {
  * those of one run. The emulator has no clock: it runs once, and gives zeros. `options` may be
  * NULL.
  *
- * Each launch is timed alone, so the sum is not the time of a run: weft_run_timed gives that. */
+ * A GPU's launches are timed alone, so their sum is not the time of a run: weft_run_timed gives
+ * that. */
 WEFT_API weft_status weft_context_profile(weft_context *context,
                                           const weft_profile_options *options, double *milliseconds,
                                           size_t count);

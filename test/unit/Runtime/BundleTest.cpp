@@ -195,7 +195,7 @@ TEST_F(BundleTest, RefusesMisalignedMemory) {
 TEST_F(BundleTest, RefusesANewerFormatByName) {
   std::string bytes = writeSum();
   bytes[sizeof(format::Magic)] = 7;
-  EXPECT_TRUE(fails(open(bytes), WEFT_ERROR_VERSION, {"format 7", "up to 3", "upgrade"}));
+  EXPECT_TRUE(fails(open(bytes), WEFT_ERROR_VERSION, {"format 7", "up to 4", "upgrade"}));
 }
 
 TEST_F(BundleTest, HasFormat2JustWhenAnOlderRuntimeWouldLaunchItWrongly) {

@@ -1,18 +1,20 @@
-// Decides where a bundle runs: on which device, and with which of its variants.
+// Decides which of a bundle's variants fit a card.
 
-#ifndef WEFT_RUNTIME_PLACEMENT_H
-#define WEFT_RUNTIME_PLACEMENT_H
+#ifndef WEFT_RUNTIME_CUDA_PLACEMENT_H
+#define WEFT_RUNTIME_CUDA_PLACEMENT_H
 
-#include "Bundle.h"
+#include "../Model.h"
 #include "cuda/Device.h"
 
-namespace weft::runtime {
+#include <optional>
+
+namespace weft::runtime::cuda {
 
 struct Placement {
-  cuda::Card card;
+  Card card;
   /// The variants that fit the card as far as can be told without loading them, in order of
   /// preference. Never empty.
-  std::vector<const weft_variant_info *> variants;
+  Variants variants;
   /// What each of the others needs.
   std::vector<std::string> lacks;
 };
@@ -27,11 +29,10 @@ std::string findResidencyLack(const format::Variant &variant,
 void noteLack(Placement &placement, const weft_variant_info &variant, std::string_view lack);
 [[noreturn]] void failToFit(const Placement &placement);
 
-/// `device` is as in weft_model_options.
-cuda::Card findCard(const char *device);
+/// Without an ordinal it takes the first card, or the emulated one that suits the first candidate.
+Placement place(const Bundle &bundle, const Variants &candidates, const Driver &driver,
+                std::optional<int> ordinal);
 
-Placement place(const Bundle &bundle, const weft_model_options &options);
-
-} // namespace weft::runtime
+} // namespace weft::runtime::cuda
 
 #endif

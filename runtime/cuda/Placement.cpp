@@ -1,40 +1,14 @@
-#include "Placement.h"
+#include "cuda/Placement.h"
 
 #include "Error.h"
 
 #include <algorithm>
-#include <charconv>
-#include <cstring>
-#include <optional>
 
-namespace weft::runtime {
+namespace weft::runtime::cuda {
 namespace {
 
-using Variants = std::vector<const weft_variant_info *>;
-
-struct DeviceName {
-  const cuda::Driver &driver;
-  std::optional<int> ordinal;
-};
-
-DeviceName parseDeviceName(const char *device) {
-  std::string_view name = device ? device : "cuda";
-  std::string_view kind = name.substr(0, name.find(':'));
-  bool isKnown = kind == "cuda" || kind == "emulator";
-  std::optional<int> ordinal;
-  if (kind != name) {
-    std::string_view digits = name.substr(kind.size() + 1);
-    const char *first = std::to_address(digits.begin()), *last = first + digits.size();
-    auto [end, error] = std::from_chars(first, last, ordinal.emplace());
-    isKnown = isKnown && error == std::errc() && end == last && *ordinal >= 0;
-  }
-  if (!isKnown)
-    fail(WEFT_ERROR_ARGUMENT, "unknown device '", name, "'; expected cuda[:N] or emulator[:N]");
-  return {kind == "cuda" ? cuda::Driver::getNvidia() : cuda::Driver::getEmulator(), ordinal};
-}
-
 /// An upper bound: registers and clusters may lower it.
-uint64_t estimateResident(const format::Launch &launch, const cuda::Card &card) {
+uint64_t estimateResident(const format::Launch &launch, const Card &card) {
   constexpr uint64_t kWarp = 32;
   uint64_t threads = (launch.threads() + kWarp - 1) / kWarp * kWarp;
   uint64_t sharedBytes = uint64_t{launch.shared_bytes()} + card.reservedSharedBytes;
@@ -44,7 +18,7 @@ uint64_t estimateResident(const format::Launch &launch, const cuda::Card &card) 
 }
 
 /// What a variant needs and the card lacks, or "" if it fits.
-std::string findLack(const format::Variant &variant, const cuda::Card &card) {
+std::string findLack(const format::Variant &variant, const Card &card) {
   if (variant.exact_architecture() && card.info.architecture != variant.architecture())
     return concat("exactly sm_", variant.architecture());
   if (card.info.architecture < variant.architecture())
@@ -53,7 +27,7 @@ std::string findLack(const format::Variant &variant, const cuda::Card &card) {
     return concat(variant.shared_bytes(), " bytes of shared memory a block, and the card allows ",
                   card.info.shared_bytes);
   if (card.driver->version < variant.driver_version())
-    return concat("a driver for CUDA ", cuda::formatVersion(variant.driver_version()));
+    return concat("a driver for CUDA ", formatVersion(variant.driver_version()));
   auto isCooperative = [](const format::Step *step) {
     return step->work_as_Launch()->cooperative();
   };
@@ -64,34 +38,11 @@ std::string findLack(const format::Variant &variant, const cuda::Card &card) {
       variant, [&](const format::Launch &launch) { return estimateResident(launch, card); });
 }
 
-/// Lists each target once, in order.
-std::string listTargets(const Variants &variants) {
-  std::vector<std::string_view> seen;
-  std::string list;
-  for (const weft_variant_info *variant : variants)
-    if (std::ranges::find(seen, variant->target) == seen.end())
-      appendItem(list, ", ", seen.emplace_back(variant->target));
-  return list;
-}
-
-Variants getCandidates(const weft_bundle_info &bundle, const char *target) {
-  Variants all(bundle.variants, bundle.variants + bundle.variant_count);
-  if (!target)
-    return all;
-  Variants candidates = all;
-  std::erase_if(candidates,
-                [&](auto *variant) { return std::strcmp(variant->target, target) != 0; });
-  if (candidates.empty())
-    fail(WEFT_ERROR_NO_VARIANT, "the bundle has no target '", target, "'; it has ",
-         listTargets(all));
-  return candidates;
-}
-
 /// The emulated card of the variant's own architecture, or else any that it fits.
-cuda::Card chooseEmulatedCard(const cuda::Driver &driver, const format::Variant &variant) {
-  std::optional<cuda::Card> firstFit;
-  for (int ordinal = 0, count = cuda::countCards(driver); ordinal < count; ++ordinal) {
-    cuda::Card card = cuda::describeCard(driver, ordinal);
+Card chooseEmulatedCard(const Driver &driver, const format::Variant &variant) {
+  std::optional<Card> firstFit;
+  for (int ordinal = 0, count = countCards(driver); ordinal < count; ++ordinal) {
+    Card card = describeCard(driver, ordinal);
     if (!findLack(variant, card).empty())
       continue;
     if (card.info.architecture == variant.architecture())
@@ -99,7 +50,7 @@ cuda::Card chooseEmulatedCard(const cuda::Driver &driver, const format::Variant 
     if (!firstFit)
       firstFit = card;
   }
-  return firstFit ? *firstFit : cuda::describeCard(driver, 0);
+  return firstFit ? *firstFit : describeCard(driver, 0);
 }
 
 } // namespace
@@ -128,7 +79,7 @@ void noteLack(Placement &placement, const weft_variant_info &variant, std::strin
 
 void failToFit(const Placement &placement) {
   constexpr uint32_t kOldestArchitecture = 80;
-  const cuda::Card &card = placement.card;
+  const Card &card = placement.card;
   std::string lacks;
   for (const std::string &lack : placement.lacks)
     appendItem(lacks, "; ", lack);
@@ -139,17 +90,11 @@ void failToFit(const Placement &placement) {
            : ". Compile the model on this machine, or with `--target portable`");
 }
 
-cuda::Card findCard(const char *device) {
-  DeviceName name = parseDeviceName(device);
-  return cuda::describeCard(name.driver, name.ordinal.value_or(0));
-}
-
-Placement place(const Bundle &bundle, const weft_model_options &options) {
-  Variants candidates = getCandidates(bundle.getInfo(), options.target);
-  DeviceName name = parseDeviceName(options.device);
-  Placement placement{name.driver.isEmulator() && !name.ordinal
-                          ? chooseEmulatedCard(name.driver, bundle.getVariant(*candidates.front()))
-                          : cuda::describeCard(name.driver, name.ordinal.value_or(0))};
+Placement place(const Bundle &bundle, const Variants &candidates, const Driver &driver,
+                std::optional<int> ordinal) {
+  Placement placement{driver.isEmulator() && !ordinal
+                          ? chooseEmulatedCard(driver, bundle.getVariant(*candidates.front()))
+                          : describeCard(driver, ordinal.value_or(0))};
   for (const weft_variant_info *variant : candidates) {
     std::string lack = findLack(bundle.getVariant(*variant), placement.card);
     if (lack.empty())
@@ -162,4 +107,4 @@ Placement place(const Bundle &bundle, const weft_model_options &options) {
   return placement;
 }
 
-} // namespace weft::runtime
+} // namespace weft::runtime::cuda
