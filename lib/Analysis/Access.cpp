@@ -1,5 +1,7 @@
 #include "weft/Analysis/Access.h"
 
+#include "weft/Analysis/Digits.h"
+
 using namespace mlir;
 
 namespace weft {
@@ -29,6 +31,20 @@ llvm::SmallBitVector getAxesUsed(Value value) {
     }
   }
   return axes;
+}
+
+SmallVector<te::ReadOp> getReadsBehind(Value value) {
+  SmallVector<te::ReadOp> reads;
+  SmallPtrSet<Operation *, 8> needed = {value.getDefiningOp()};
+  for (Operation &op : llvm::reverse(*value.getParentBlock())) {
+    if (!needed.contains(&op))
+      continue;
+    for (Value operand : op.getOperands())
+      needed.insert(operand.getDefiningOp());
+    if (auto read = dyn_cast<te::ReadOp>(op))
+      reads.push_back(read);
+  }
+  return reads;
 }
 
 std::optional<IndexVector> invertRead(te::ReadOp read) {
@@ -111,6 +127,22 @@ int64_t Access::getStride(unsigned axis) const {
   AffineExpr step = offset.replaceDimsAndSymbols(point, symbols) - first;
   int64_t stride = std::abs(cast<AffineConstantExpr>(step).getValue());
   return gatheredAxes[axis] ? std::numeric_limits<int64_t>::max() : stride;
+}
+
+SmallVector<Access, 0> getAccessesBehind(Value value) {
+  SmallVector<Access, 0> accesses;
+  for (te::ReadOp read : getReadsBehind(value))
+    accesses.emplace_back(read);
+  return accesses;
+}
+
+int64_t countEvenRun(ArrayRef<Access> accesses, unsigned axis, int64_t extent) {
+  IndexVector exprs;
+  for (const Access &access : accesses) {
+    exprs.push_back(access.offset);
+    exprs.append(access.guard);
+  }
+  return extent > 1 ? Digits::guess(exprs, axis, extent).front().extent : extent;
 }
 
 } // namespace weft

@@ -17,7 +17,8 @@ static int64_t getStep(AffineExpr expr, unsigned axis, int64_t distance) {
 }
 
 /// A digit ends at the first divisor of the extent at which some expression leaves its line.
-static void cutAxis(Indices exprs, unsigned axis, int64_t extent, SmallVectorImpl<Digit> &digits) {
+SmallVector<Digit> Digits::guess(Indices exprs, unsigned axis, int64_t extent) {
+  SmallVector<Digit> digits;
   std::set<int64_t> divisors;
   for (int64_t low = 1; low * low <= extent; ++low)
     if (extent % low == 0)
@@ -32,12 +33,13 @@ static void cutAxis(Indices exprs, unsigned axis, int64_t extent, SmallVectorImp
       unit = end;
     }
   }
+  return digits;
 }
 
 std::optional<Digits> Digits::find(Indices exprs, ArrayRef<int64_t> domain) {
   Digits found;
   for (auto [axis, extent] : llvm::enumerate(domain))
-    cutAxis(exprs, axis, extent, found.digits);
+    found.digits.append(guess(exprs, axis, extent));
   if (exprs.empty())
     return found;
   MLIRContext *context = exprs.front().getContext();

@@ -26,7 +26,17 @@ static int64_t countTilesPerSlab(plan::StageOp stage) {
       .Case([&](plan::PointsAttr tile) {
         return ceilDiv(first, tile.getThreads() * tile.getVector());
       })
-      .Case([&](plan::CellAttr) { return plan::countCellTiles(stage); });
+      .Case([&](plan::CellAttr) { return plan::countCellTiles(stage); })
+      .Case([&](plan::LoopsAttr loops) {
+        if (stage.getRecurrent())
+          return plan::countCellTiles(stage);
+        SmallVector<int64_t> extents = plan::getParallelExtents(stage);
+        extents[0] = first;
+        int64_t tiles = 1;
+        for (auto [extent, tile] : llvm::zip_equal(extents, loops.getTile().asArrayRef()))
+          tiles *= ceilDiv(extent, tile);
+        return tiles;
+      });
 }
 
 Spread::Spread(plan::StageOp stage) {

@@ -1,7 +1,7 @@
 #include "weft/Analysis/Window.h"
 
 #include "weft/Analysis/Contraction.h"
-#include "weft/Analysis/IndexSimplifier.h"
+#include "weft/Analysis/Parts.h"
 
 using namespace mlir;
 
@@ -76,6 +76,19 @@ int64_t countRowTaps(te::ComputeOp op) {
     if (taps % divisor == 0 && !llvm::all_of(op.getReads(), isPeriod))
       row = divisor;
   return row;
+}
+
+Digit findSlidingDigit(te::ComputeOp op) {
+  for (te::ReadOp read : op.getReads()) {
+    for (AffineExpr index : read.getIndices()) {
+      if (!index.isFunctionOfDim(Window::Positions))
+        continue;
+      for (Digit digit : Digits::guess(index, Window::Taps, op.getReductionExtents().front()))
+        if (evaluateAt(index, {0, 0, 0, digit.unit}) != evaluateAt(index))
+          return digit;
+    }
+  }
+  return {Window::Taps, 1, 1};
 }
 
 } // namespace weft

@@ -2,8 +2,9 @@ add_library(WeftBundleWriter STATIC BundleWriter.cpp)
 target_include_directories(WeftBundleWriter PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(WeftBundleWriter PUBLIC LLVMSupport PRIVATE WeftBundleFormat)
 
-add_library(WeftDriver STATIC Compiler.cpp Launches.cpp Pipeline.cpp Report.cpp ReportReasons.cpp)
-target_link_libraries(WeftDriver PUBLIC WeftImport WeftPlanning PRIVATE WeftBundleWriter WeftCUDA)
+add_library(WeftDriver STATIC
+            Calls.cpp Compiler.cpp Launches.cpp Pipeline.cpp Report.cpp ReportReasons.cpp)
+target_link_libraries(WeftDriver PUBLIC WeftImport WeftPlanning PRIVATE WeftBundleWriter WeftCPU WeftCUDA)
 target_include_directories(WeftDriver PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # The report's page, style and scripts become one string literal. Editing one configures again.

@@ -1,5 +1,6 @@
 #include "weft/Driver/Compiler.h"
 
+#include "Calls.h"
 #include "Launches.h"
 #include "Report.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -46,10 +47,10 @@ llvm::Error expandKeptNodes(ModuleOp module, std::vector<std::string> &keptNodes
 }
 
 /// Runs the passes from `graph` to `te`.
-llvm::Error optimize(ModuleOp module, CompileOptions options) {
+llvm::Error optimize(ModuleOp module, CompileOptions options, BackEnd backEnd) {
   if (llvm::Error error = expandKeptNodes(module, options.keptNodes))
     return error;
-  return runPasses(module, [&](OpPassManager &pm) { addOptimizationPasses(pm, options); });
+  return runPasses(module, [&](OpPassManager &pm) { addOptimizationPasses(pm, options, backEnd); });
 }
 
 plan::ProgramOp getProgram(ModuleOp module) { return *module.getOps<plan::ProgramOp>().begin(); }
@@ -91,11 +92,13 @@ void describeSizes(const Signature &signature, bundle::Variant &variant) {
     variant.outputShapes.push_back(port.shape);
 }
 
-/// The runtime takes the first variant that fits, so the most demanding go first.
-bool goesBefore(const Target *a, const Target *b) {
-  return std::pair(a->architecture, a->sharedBytesPerBlock) >
-         std::pair(b->architecture, b->sharedBytesPerBlock);
+/// The runtime takes the first variant that fits, so the most demanding go first, and a processor's
+/// after any GPU's.
+using Demands = std::tuple<int64_t, int64_t, int64_t>;
+Demands getDemands(const Target &target) {
+  return {target.architecture, target.sharedBytesPerBlock, 0};
 }
+Demands getDemands(const Processor &processor) { return {0, 0, processor.lanes}; }
 
 class BundleBuilder {
 public:
@@ -104,26 +107,14 @@ public:
 
   /// Compiles one set of sizes for every target.
   llvm::Error add(const ImportedModel &imported) {
-    ModuleOp staged = *imported.module;
-    if (llvm::Error error = optimize(staged, options))
+    OwningOpRef<ModuleOp> copy = imported.module.get().clone();
+    if (llvm::Error error = add(*copy, imported.signature, BackEnd::CUDA, options.targets))
       return error;
-    if (llvm::Error error =
-            runPasses(staged, [&](OpPassManager &pm) { addStagingPasses(pm, options); }))
-      return error;
-    auto weights = writeWeights(getProgram(staged), writer, options);
-    if (!weights)
-      return weights.takeError();
-    for (const Target *target : options.targets) {
-      OwningOpRef<ModuleOp> module = staged.clone();
-      if (llvm::Error error = addTarget(*module, imported.signature, *weights, *target))
-        return error;
-    }
-    return llvm::Error::success();
+    return add(*imported.module, imported.signature, BackEnd::CPU, options.processors);
   }
 
   llvm::Expected<CompileReport> commit() {
-    llvm::stable_sort(
-        built, [](const Built &a, const Built &b) { return goesBefore(a.target, b.target); });
+    llvm::stable_sort(built, [](const Built &a, const Built &b) { return a.demands > b.demands; });
     for (Built &entry : built) {
       writer.addVariant(std::move(entry.variant));
       report.variants.push_back(entry.report);
@@ -134,61 +125,91 @@ public:
   }
 
 private:
-  llvm::Error addTarget(ModuleOp module, Signature signature, ArrayRef<bundle::WeightId> weights,
-                        const Target &target) {
-    if (llvm::Error error =
-            runPasses(module, [&](OpPassManager &pm) { addSchedulingPasses(pm, options, target); }))
-      return error;
-    plan::ProgramOp program = getProgram(module);
-    llvm::Expected<std::vector<Kernel>> kernels = printKernels(program);
-    if (!kernels)
-      return kernels.takeError();
-    if (llvm::Error error = compileKernels(*kernels, target, options))
-      return error;
+  struct Built {
+    Demands demands;
+    bundle::Variant variant;
+    VariantReport report;
+  };
 
-    describeExposedStages(program, signature);
-    bundle::Variant variant{.target = target.name.str(),
-                            .precision = getName(options.precision).str(),
-                            .architecture = static_cast<uint32_t>(target.architecture),
-                            .exactArchitecture = target.hasWarpgroups(),
-                            .workspaceBytes = *program.getWorkspaceBytes(),
-                            .launches = writeLaunches(program, *kernels, weights, target, writer)};
-    describeSizes(signature, variant);
-    VariantReport summary = summarize(program, *kernels, weights, target);
-    for (const bundle::Dim &dim : variant.dims)
-      summary.dims.emplace_back(dim.name, dim.value);
-    if (options.pageTitle && report.page.empty() &&
-        &target == *llvm::min_element(options.targets, goesBefore))
-      report.page =
-          drawReport({program, *kernels, signature, summary, target, options}, *options.pageTitle);
-    built.push_back({&target, std::move(variant), std::move(summary)});
-    report.signature = std::move(signature);
+  /// `Machine` is `Target` or `Processor`.
+  template <typename Machine>
+  llvm::Error add(ModuleOp staged, const Signature &signature, BackEnd backEnd,
+                  const std::vector<const Machine *> &machines) {
+    if (machines.empty())
+      return llvm::Error::success();
+    if (llvm::Error error = optimize(staged, options, backEnd))
+      return error;
+    if (llvm::Error error =
+            runPasses(staged, [&](OpPassManager &pm) { addStagingPasses(pm, options, backEnd); }))
+      return error;
+    auto weights = writeWeights(getProgram(staged), writer, options);
+    if (!weights)
+      return weights.takeError();
+    for (const Machine *machine : machines) {
+      OwningOpRef<ModuleOp> module = staged.clone();
+      if (llvm::Error error = runPasses(
+              *module, [&](OpPassManager &pm) { addSchedulingPasses(pm, options, *machine); }))
+        return error;
+      plan::ProgramOp program = getProgram(*module);
+      report.signature = signature;
+      describeExposedStages(program, report.signature);
+      built.push_back(describe(program, *weights, machine->name, getDemands(*machine)));
+      if (llvm::Error error = writeCode(program, *weights, *machine, built.back()))
+        return error;
+    }
     return llvm::Error::success();
   }
 
-  VariantReport summarize(plan::ProgramOp program, ArrayRef<Kernel> kernels,
-                          ArrayRef<bundle::WeightId> weights, const Target &target) {
-    VariantReport summary{.target = target.name.str(),
-                          .workspaceBytes = static_cast<int64_t>(*program.getWorkspaceBytes())};
-    for (auto [op, source, compiled] : kernels) {
-      summary.kernels += countLaunches(op);
-      summary.spillBytes += compiled->spillBytes;
-      llvm::append_range(summary.stages, llvm::map_range(op.getStages(), summarizeStage));
-      if (!compiled->warnings.empty())
-        report.warnings.push_back((op.getSymName() + ": " + compiled->warnings).str());
+  /// All of a variant that the plan alone tells.
+  Built describe(plan::ProgramOp program, ArrayRef<bundle::WeightId> weights, StringRef target,
+                 Demands demands) {
+    bundle::Variant variant{.target = target.str(), .workspaceBytes = *program.getWorkspaceBytes()};
+    describeSizes(report.signature, variant);
+    VariantReport summary{.target = target.str(),
+                          .workspaceBytes = static_cast<int64_t>(variant.workspaceBytes)};
+    for (const bundle::Dim &dim : variant.dims)
+      summary.dims.emplace_back(dim.name, dim.value);
+    for (auto kernel : program.getOps<plan::KernelOp>()) {
+      summary.kernels += countLaunches(kernel);
+      llvm::append_range(summary.stages, llvm::map_range(kernel.getStages(), summarizeStage));
     }
     DenseSet<bundle::WeightId> counted;
     for (auto [weight, id] : llvm::zip_equal(program.getOps<plan::WeightOp>(), weights))
       if (counted.insert(id).second)
         summary.weightBytes += plan::getBufferBytes(weight.getType());
-    return summary;
+    return {demands, std::move(variant), std::move(summary)};
   }
 
-  struct Built {
-    const Target *target;
-    bundle::Variant variant;
-    VariantReport report;
-  };
+  llvm::Error writeCode(plan::ProgramOp program, ArrayRef<bundle::WeightId> weights,
+                        const Target &target, Built &entry) {
+    llvm::Expected<std::vector<Kernel>> kernels = printKernels(program);
+    if (!kernels)
+      return kernels.takeError();
+    if (llvm::Error error = compileKernels(*kernels, target, options))
+      return error;
+    entry.variant.precision = getName(options.precision);
+    entry.variant.architecture = target.architecture;
+    entry.variant.exactArchitecture = target.hasWarpgroups();
+    entry.variant.launches = writeLaunches(program, *kernels, weights, target, writer);
+    for (auto [op, source, compiled] : *kernels) {
+      entry.report.spillBytes += compiled->spillBytes;
+      if (!compiled->warnings.empty())
+        report.warnings.push_back((op.getSymName() + ": " + compiled->warnings).str());
+    }
+    bool comesFirst = llvm::all_of(
+        options.targets, [&](const Target *other) { return getDemands(*other) <= entry.demands; });
+    if (options.pageTitle && report.page.empty() && comesFirst)
+      report.page = drawReport({program, *kernels, report.signature, entry.report, target, options},
+                               *options.pageTitle);
+    return llvm::Error::success();
+  }
+
+  llvm::Error writeCode(plan::ProgramOp program, ArrayRef<bundle::WeightId> weights,
+                        const Processor &processor, Built &entry) {
+    entry.variant.precision = getName(Precision::F32);
+    entry.variant.instructionSet = processor.instructionSet;
+    return writeCalls(program, weights, processor, options, writer).moveInto(entry.variant.calls);
+  }
 
   const CompileOptions &options;
   bundle::Writer &writer;
@@ -196,20 +217,29 @@ private:
   CompileReport report;
 };
 
+/// The levels up to the plan are shown for a GPU if there is one among the targets.
+BackEnd chooseBackEnd(Level level, const CompileOptions &options) {
+  return level >= Level::Vector || options.targets.empty() ? BackEnd::CPU : BackEnd::CUDA;
+}
+
 } // namespace
 
 llvm::Expected<ImportedModel> lowerTo(Level level, const OnnxModel &model, MLIRContext &context,
                                       const CompileOptions &options) {
+  BackEnd backEnd = chooseBackEnd(level, options);
   llvm::Expected<ImportedModel> imported = model.import(context, options.variants.front());
   if (!imported || level == Level::Graph)
     return imported;
-  if (llvm::Error error = optimize(*imported->module, options))
+  if (llvm::Error error = optimize(*imported->module, options, backEnd))
     return error;
   if (level == Level::TE)
     return imported;
   if (llvm::Error error = runPasses(*imported->module, [&](OpPassManager &pm) {
-        addStagingPasses(pm, options);
-        addSchedulingPasses(pm, options, *options.targets.front());
+        addStagingPasses(pm, options, backEnd);
+        if (backEnd == BackEnd::CUDA)
+          addSchedulingPasses(pm, options, *options.targets.front());
+        else
+          addSchedulingPasses(pm, options, *options.processors.front());
       }))
     return error;
   describeExposedStages(getProgram(*imported->module), imported->signature);
@@ -234,8 +264,7 @@ llvm::Expected<ImportedModel> lowerForReference(const OnnxModel &model, MLIRCont
 
 llvm::Expected<std::string> emit(Level level, const OnnxModel &model, MLIRContext &context,
                                  const CompileOptions &options) {
-  llvm::Expected<ImportedModel> lowered =
-      lowerTo(std::min(level, Level::Plan), model, context, options);
+  llvm::Expected<ImportedModel> lowered = lowerTo(level, model, context, options);
   if (!lowered)
     return lowered.takeError();
   std::string text;
@@ -244,6 +273,8 @@ llvm::Expected<std::string> emit(Level level, const OnnxModel &model, MLIRContex
     lowered->module->print(stream, OpPrintingFlags().elideLargeResourceString(0));
     return text;
   }
+  if (level >= Level::Vector)
+    return printCalls(getProgram(*lowered->module), *options.processors.front(), level);
 
   llvm::Expected<std::vector<Kernel>> kernels = printKernels(getProgram(*lowered->module));
   if (!kernels)

@@ -72,6 +72,20 @@ writeWeights(plan::ProgramOp program, bundle::Writer &writer, const CompileOptio
   return ids;
 }
 
+DenseMap<Value, bundle::Argument> locateBuffers(plan::ProgramOp program, ArrayRef<bundle::WeightId> weights) {
+  using bundle::Argument;
+  DenseMap<Value, Argument> arguments;
+  for (auto input : program.getOps<plan::InputOp>())
+    arguments[input] = Argument::input(input.getPort());
+  for (auto output : program.getOps<plan::OutputOp>())
+    arguments[output] = Argument::output(output.getPort());
+  for (auto [weight, id] : llvm::zip_equal(program.getOps<plan::WeightOp>(), weights))
+    arguments[weight] = Argument::weight(id);
+  for (auto temporary : program.getOps<plan::TemporaryOp>())
+    arguments[temporary] = Argument::workspace(*temporary.getOffsetBytes());
+  return arguments;
+}
+
 /// Gives `launch` its arithmetic and traffic, and the least time that the datasheet allows them.
 static void describeWork(plan::KernelOp kernel, const Target &target, bundle::Launch &launch) {
   double cycles = 0;
@@ -114,16 +128,7 @@ std::vector<bundle::Launch> writeLaunches(plan::ProgramOp program, ArrayRef<Kern
                                           ArrayRef<bundle::WeightId> weights, const Target &target,
                                           bundle::Writer &writer) {
   using bundle::Argument;
-  DenseMap<Value, Argument> arguments;
-  for (auto input : program.getOps<plan::InputOp>())
-    arguments[input] = Argument::input(input.getPort());
-  for (auto output : program.getOps<plan::OutputOp>())
-    arguments[output] = Argument::output(output.getPort());
-  for (auto [weight, id] : llvm::zip_equal(program.getOps<plan::WeightOp>(), weights))
-    arguments[weight] = Argument::weight(id);
-  for (auto temporary : program.getOps<plan::TemporaryOp>())
-    arguments[temporary] = Argument::workspace(*temporary.getOffsetBytes());
-
+  DenseMap<Value, Argument> arguments = locateBuffers(program, weights);
   std::vector<bundle::Launch> launches;
   llvm::StringMap<uint32_t> positions;
   DenseSet<uint32_t> overlapping;

@@ -11,22 +11,24 @@ using namespace mlir;
 
 namespace weft {
 
-void addOptimizationPasses(OpPassManager &pm, const CompileOptions &options) {
+void addOptimizationPasses(OpPassManager &pm, const CompileOptions &options, BackEnd backEnd) {
+  Precision precision = backEnd == BackEnd::CUDA ? options.precision : Precision::F32;
   OpPassManager &function = pm.nest<func::FuncOp>();
   function.addPass(createFoldBatchNorm());
   function.addPass(createSimplifyGraph());
   function.addPass(createWidenIntermediates(options.keptNodes));
   function.addPass(createLowerToTE());
   function.addPass(createSimplify());
-  if (options.precision == Precision::F16)
+  if (precision == Precision::F16)
     function.addPass(createRescaleWeights());
-  if (options.fusion >= Fusion::Vertical) {
+  if (options.fusion >= Fusion::Vertical)
     function.addPass(createInlineProducers());
+  // A processor is better off with one product for all steps, which reads its weights once.
+  if (options.fusion >= Fusion::Vertical && backEnd == BackEnd::CUDA)
     function.addPass(createSinkIntoRecurrences());
-  }
   // Inlining settles which tensors are left to be stored, so choose their types afterwards.
   function.addPass(createNarrowContractions(
-      {.precision = options.precision,
+      {.precision = precision,
        .keptNodes = {options.keptNodes.begin(), options.keptNodes.end()}}));
   // That pass rounds only plain reads, so it comes first.
   function.addPass(createDequantizeOnRead());
@@ -36,7 +38,7 @@ void addOptimizationPasses(OpPassManager &pm, const CompileOptions &options) {
   function.addPass(createSplitReductions());
 }
 
-void addStagingPasses(OpPassManager &pm, const CompileOptions &options) {
+void addStagingPasses(OpPassManager &pm, const CompileOptions &options, BackEnd backEnd) {
   pm.addPass(createFormStages({.fuse = options.fusion >= Fusion::Vertical}));
   OpPassManager &program = pm.nest<plan::ProgramOp>();
   if (options.fusion >= Fusion::Vertical) {
@@ -47,10 +49,16 @@ void addStagingPasses(OpPassManager &pm, const CompileOptions &options) {
   // them.
   if (options.fusion >= Fusion::Horizontal)
     program.addPass(createStackSiblings());
+  if (backEnd == BackEnd::CPU) {
+    program.addPass(createApplyWinograd());
+    program.addPass(createPadOperands());
+  }
   // Each of these suits the one before: axes follow the activations, and weights follow the axes.
   program.addPass(createAssignLayouts());
   program.addPass(createFlattenStages());
-  program.addPass(createPackWeights());
+  if (backEnd == BackEnd::CPU)
+    program.addPass(createShapeSweeps());
+  program.addPass(backEnd == BackEnd::CPU ? createPackPanels() : createPackWeights());
 }
 
 void addSchedulingPasses(OpPassManager &pm, const CompileOptions &options, const Target &target) {
@@ -62,6 +70,15 @@ void addSchedulingPasses(OpPassManager &pm, const CompileOptions &options, const
   // Those add and remove buffers, so plan memory afterwards.
   program.addPass(createPlanMemory());
   program.addPass(createVerifyJoins({.target = target.name.str()}));
+  if (options.exposeStages)
+    program.addPass(createExposeStages());
+}
+
+void addSchedulingPasses(OpPassManager &pm, const CompileOptions &options,
+                         const Processor &processor) {
+  OpPassManager &program = pm.nest<plan::ProgramOp>();
+  program.addPass(createFormCalls(processor, /*fuse=*/options.fusion >= Fusion::Reuse));
+  program.addPass(createPlanMemory({.inTurn = true}));
   if (options.exposeStages)
     program.addPass(createExposeStages());
 }

@@ -286,6 +286,8 @@ StageReport summarizeStage(plan::StageOp stage) {
       .operations = Intensity(stage).operations,
       .tiles = spread.tiles,
       .blocks = spread.blocks};
+  if (auto loops = dyn_cast<plan::LoopsAttr>(stage.getScheduleAttr()))
+    report.kind = stringifyNest(loops.getNest());
   if (stage.getRecurrent())
     report.wavefrontBlocks = plan::Wavefront(stage).blocks;
   return report;

@@ -12,12 +12,11 @@
 
 #include "LocalModel.h"
 #include "Schedules.h"
+#include "SlabsFirst.h"
 #include "TeamChains.h"
-#include "weft/Analysis/IndexSimplifier.h"
 #include "weft/Planning/Locals.h"
 #include "weft/Planning/Passes.h"
 #include "weft/Planning/Resources.h"
-#include "weft/Transforms/Bodies.h"
 #include "llvm/ADT/MapVector.h"
 
 #include <set>
@@ -30,65 +29,6 @@ namespace weft {
 #include "weft/Planning/Passes.h.inc"
 
 namespace {
-
-/// `place`, a function of a buffer's indices, at the indices that `user` gives.
-IndexVector evaluateAt(Indices place, Operation *user) {
-  if (auto store = dyn_cast<plan::StoreOp>(user))
-    return IndexSimplifier(store.getValue().getType().getShape())
-        .simplify(substitute(place, store.getIndices()));
-  auto read = cast<te::ReadOp>(user);
-  return IndexSimplifier(read.getParentOp().getDomain(), read.getSymbolExtents())
-      .simplify(substitute(place, read.getIndices()));
-}
-
-/// A local buffer's type, and its indices in terms of those of the temporary that it replaces.
-struct Reindexing {
-  MemRefType type;
-  IndexVector indices;
-};
-
-/// Moves the digit `address / unit mod slabs` to the front. The other digits keep their order, so
-/// that vectors stay whole, and the axes keep their bounds, but for any that the digit cuts across.
-Reindexing moveToFront(MemRefType type, AffineExpr address, int64_t unit, int64_t slabs) {
-  std::set<int64_t, std::greater<>> strides = {1, type.getNumElements() / slabs};
-  for (int64_t stride : type.getStridesAndOffset().first)
-    if (unit % stride == 0 || stride % (unit * slabs) == 0)
-      strides.insert(unit % stride == 0 ? stride : stride / slabs);
-  SmallVector<int64_t> shape = {slabs};
-  for (auto [outer, inner] : llvm::zip(strides, llvm::drop_begin(strides)))
-    shape.push_back(outer / inner);
-
-  IndexVector indices = unflatten(address.floorDiv(unit * slabs) * unit + address % unit,
-                                  ArrayRef(shape).drop_front());
-  indices.insert(indices.begin(), address.floorDiv(unit) % slabs);
-  return {MemRefType::get(shape, type.getElementType()),
-          IndexSimplifier(type.getShape()).simplify(indices)};
-}
-
-/// Finds the digit of an element's address that is the slab of every point that uses it.
-std::optional<Reindexing> putSlabsFirst(plan::TemporaryOp buffer, int64_t slabs) {
-  MemRefType type = buffer.getType();
-  int64_t elements = type.getNumElements(), perSlab = elements / slabs;
-  if (elements == 0 || elements % slabs != 0 ||
-      plan::getBufferBytes(type) != elements * plan::getElementBytes(type.getElementType()))
-    return std::nullopt;
-  AffineExpr address = getAffineConstantExpr(0, buffer.getContext());
-  for (auto [axis, stride] : llvm::enumerate(type.getStridesAndOffset().first))
-    address = address + getAffineDimExpr(axis, buffer.getContext()) * stride;
-
-  IndexSimplifier simplifier(type.getShape());
-  auto isSlab = [&](int64_t unit) {
-    AffineExpr digit = simplifier.simplify(address.floorDiv(unit) % slabs);
-    return llvm::all_of(buffer->getUsers(), [&](Operation *user) {
-      return isOwnSlab(evaluateAt(digit, user).front(), user);
-    });
-  };
-  for (int64_t divisor = 1; divisor * divisor <= perSlab; ++divisor)
-    for (int64_t unit : {perSlab / divisor, divisor})
-      if (perSlab % divisor == 0 && isSlab(unit))
-        return moveToFront(type, address, unit, slabs);
-  return std::nullopt;
-}
 
 struct Candidate {
   plan::TemporaryOp buffer;
@@ -168,7 +108,7 @@ public:
       return;
     for (Home &home : homes) {
       for (Candidate &tenant : home.tenants)
-        makeLocal(tenant, home.offsetBytes);
+        hold(tenant, home.offsetBytes);
       kernel.setSharedBytes(
           std::max<int64_t>(kernel.getSharedBytes(), home.offsetBytes + home.bytes));
     }
@@ -277,23 +217,11 @@ private:
            saved > (1 + unjoined.size()) * target.clusterBarrierSeconds;
   }
 
-  static void makeLocal(Candidate &candidate, int64_t offsetBytes) {
-    plan::TemporaryOp buffer = candidate.buffer;
-    OpBuilder builder(buffer);
-    Value local =
-        plan::LocalOp::create(builder, buffer.getLoc(), candidate.local.type, offsetBytes);
-    for (Operation *user : llvm::to_vector(buffer->getUsers())) {
+  static void hold(Candidate &candidate, int64_t offsetBytes) {
+    for (Operation *user : candidate.buffer->getUsers())
       if (std::optional<CopiedOperand> operand = findCopiedOperand(user))
         user->getParentOfType<plan::StageOp>().setScheduleAttr(operand->computed);
-      IndexVector indices = evaluateAt(candidate.local.indices, user);
-      if (auto store = dyn_cast<plan::StoreOp>(user)) {
-        store.getBufferMutable().set(local);
-        store.setIndexMapAttr(getIndicesAttr(buffer.getContext(), indices));
-      } else {
-        redirect(cast<te::ReadOp>(user), local, indices);
-      }
-    }
-    buffer.erase();
+    makeLocal(candidate.buffer, candidate.local, offsetBytes);
   }
 
   plan::KernelOp kernel;

@@ -33,8 +33,7 @@ int64_t chooseVector(ArrayRef<Access> accesses, unsigned axis, int64_t extent, i
   return best;
 }
 
-/// Whether the ops after the first are all maps of its results' shape.
-static bool hasOnlyEpilogue(plan::StageOp stage) {
+bool hasOnlyEpilogue(plan::StageOp stage) {
   te::ComputeOp head = *stage.getComputes().begin();
   return llvm::all_of(llvm::drop_begin(stage.getComputes()), [&](te::ComputeOp op) {
     return !op.isReduction() && op.getShape() == head.getShape();

@@ -16,6 +16,9 @@ int64_t getVectorWidth(mlir::Value buffer);
 /// Whether `access` can be made by whole, aligned copies of the widest kind along `axis`.
 bool isCopiedAlong(const Access &access, unsigned axis);
 
+/// Whether the ops after the first are all maps of its results' shape.
+bool hasOnlyEpilogue(plan::StageOp stage);
+
 /// The window that `stage` starts with, if it is worth walking and only maps of its results follow.
 std::optional<Window> getWalkedWindow(plan::StageOp stage);
 

@@ -42,4 +42,12 @@ struct Access {
   llvm::SmallBitVector gatheredAxes;
 };
 
+/// The reads that the scalar `value` is computed from.
+llvm::SmallVector<te::ReadOp> getReadsBehind(mlir::Value value);
+llvm::SmallVector<Access, 0> getAccessesBehind(mlir::Value value);
+
+/// How many points along `axis` come before one of `accesses` first changes its pace, or its guard
+/// does. It divides `extent`, and is a guide: see `Digits::guess`.
+int64_t countEvenRun(llvm::ArrayRef<Access> accesses, unsigned axis, int64_t extent);
+
 } // namespace weft

@@ -27,6 +27,10 @@ struct Digits {
   /// Cuts as little as will do. Fails on a symbol, or on divisions whose factors do not nest.
   static std::optional<Digits> find(Indices exprs, llvm::ArrayRef<int64_t> domain);
 
+  /// The digits of one axis, lowest first, judged from a few points alone. They can guide a choice
+  /// of loops, but prove nothing.
+  static llvm::SmallVector<Digit> guess(Indices exprs, unsigned axis, int64_t extent);
+
   /// The value of `digits[index]`. An axis's leading digit goes on counting past the domain's edge.
   mlir::AffineExpr getValue(size_t index, mlir::MLIRContext *context) const;
   /// The positions in `digits` of those of `axis`.

@@ -6,7 +6,7 @@
 //   x[g * 4 + i, h]     with i in [0, 4)    does not slide along g: a step of 4 leaves none
 #pragma once
 
-#include "dialects/TE/TE.h"
+#include "weft/Analysis/Digits.h"
 
 namespace weft {
 
@@ -29,5 +29,9 @@ struct Window {
 /// The taps of a flattened window come in *rows* of this many, and only a row's own inputs are
 /// shared between positions. It is 3 for a 3 x 3 pool, and 12 if each tap has 4 channels.
 int64_t countRowTaps(te::ComputeOp op);
+
+/// The digit of a flattened window's taps that slides along the positions: with taps (r, s, c) of
+/// 3 x 3 x 4, it has unit 4 and extent 3. If there is none, the extent is 1.
+Digit findSlidingDigit(te::ComputeOp op);
 
 } // namespace weft

@@ -9,8 +9,9 @@ namespace weft {
 /// After `Plan`, two levels are a GPU's and three a processor's.
 enum class Level { Graph, TE, Plan, CUDA, PTX, Vector, LLVM, Assembly };
 
-/// Compiles the first variant for the first target as far as `level`, which is `Graph`, `TE` or
-/// `Plan`. The module then holds a `func.func`, or for `Plan` a `plan.program`.
+/// Compiles the first variant as far as `level`, and no further than the plan. The module then holds
+/// a `func.func` or a `plan.program`. It is for the first GPU, or for the first processor if there
+/// is no GPU or the level is a processor's.
 llvm::Expected<ImportedModel> lowerTo(Level level, const OnnxModel &model,
                                       mlir::MLIRContext &context, const CompileOptions &options);
 
@@ -20,7 +21,7 @@ llvm::Expected<ImportedModel> lowerForReference(const OnnxModel &model, mlir::ML
                                                 const ImportOptions &variant,
                                                 std::vector<std::string> keptNodes = {});
 
-/// The text of `level`, for the first variant and the first target. Large weights are elided.
+/// The text of `level`, for the variant and the target that `lowerTo` takes. Large weights are elided.
 llvm::Expected<std::string> emit(Level level, const OnnxModel &model, mlir::MLIRContext &context,
                                  const CompileOptions &options);
 
@@ -48,7 +49,7 @@ struct VariantReport {
 
 struct CompileReport {
   Signature signature;
-  /// In the bundle's order: newest architecture first, then by variant.
+  /// In the bundle's order: GPUs, newest first; processors, widest first; then by variant.
   std::vector<VariantReport> variants;
   /// For the user to see.
   std::vector<std::string> warnings;

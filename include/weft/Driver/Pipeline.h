@@ -6,14 +6,18 @@
 
 namespace weft {
 
-/// From `graph` to fused `te` in the chosen precision.
-void addOptimizationPasses(mlir::OpPassManager &pm, const CompileOptions &options);
+enum class BackEnd { CUDA, CPU };
 
-/// From `te` to stages, with their layouts and weights. All targets share this much.
-void addStagingPasses(mlir::OpPassManager &pm, const CompileOptions &options);
+/// From `graph` to fused `te`, for a GPU in the chosen precision.
+void addOptimizationPasses(mlir::OpPassManager &pm, const CompileOptions &options, BackEnd backEnd);
+
+/// From `te` to stages, with their layouts and weights. A back end's targets share this much.
+void addStagingPasses(mlir::OpPassManager &pm, const CompileOptions &options, BackEnd backEnd);
 
 /// From stages to kernels for `target`, with their order and their memory.
 void addSchedulingPasses(mlir::OpPassManager &pm, const CompileOptions &options,
                          const Target &target);
+void addSchedulingPasses(mlir::OpPassManager &pm, const CompileOptions &options,
+                         const Processor &processor);
 
 } // namespace weft

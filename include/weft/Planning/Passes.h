@@ -5,6 +5,7 @@
 #include "mlir/Pass/Pass.h"
 #include "weft/Planning/Advice.h"
 #include "weft/Planning/Fusion.h"
+#include "weft/Planning/Processor.h"
 
 namespace weft {
 
@@ -13,5 +14,6 @@ namespace weft {
 #include "weft/Planning/Passes.h.inc"
 
 std::unique_ptr<mlir::Pass> createFormKernels(FormKernelsOptions options, Advisor advisor);
+std::unique_ptr<mlir::Pass> createFormCalls(const Processor &processor, bool fuse);
 
 } // namespace weft

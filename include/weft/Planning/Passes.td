@@ -68,4 +68,28 @@ def ExposeStages : ProgramPass<"expose-stages"> {
   let summary = "Store every stage's results to further outputs as well";
 }
 
+//===- For processors -------------------------------------------------------------------------===//
+
+def ApplyWinograd : ProgramPass<"apply-winograd"> {
+  let summary = "Compute a 3 x 3 convolution with fewer multiplications, where that is faster";
+}
+
+def PadOperands : ProgramPass<"pad-operands"> {
+  let summary = "Give a convolution over few channels a copy of its input that needs no guard";
+}
+
+def ShapeSweeps : ProgramPass<"shape-sweeps"> {
+  let summary = "Cut the points of a flattened stage into lines along which its accesses are even";
+}
+
+def PackPanels : ProgramPass<"pack-panels"> {
+  let summary = "Store each weight in the order in which a processor's vectors read it";
+}
+
+def FormCalls : ProgramPass<"form-calls"> {
+  let summary = "Schedule the stages for a processor, and fuse those that can share their tiles";
+  let options = [Option<"processor", "processor", "std::string", "\"cpu-avx2\"", "Its name">,
+                 Option<"fuse", "fuse", "bool", "true", "Allow several stages in a kernel">];
+}
+
 #endif

@@ -1,0 +1,22 @@
+// Finds the runs of stages that are faster slab by slab than stage by stage, because what they pass
+// to each other then stays in one core's cache.
+#pragma once
+
+#include "weft/Analysis/Slabs.h"
+#include "weft/Planning/Processor.h"
+
+namespace weft {
+
+struct SlabbedStage {
+  plan::StageOp stage;
+  Slabbing slabbing;
+};
+
+/// Each slab of a stage needs only the same slab of those before it. A stage alone is not cut.
+using CacheChain = llvm::SmallVector<SlabbedStage>;
+
+/// Cuts `stages`, none of which is recurrent, into consecutive chains.
+std::vector<CacheChain> formCacheChains(llvm::ArrayRef<plan::StageOp> stages,
+                                        const Processor &processor);
+
+} // namespace weft
