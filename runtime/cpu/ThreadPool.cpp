@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <cstring>
 #include <optional>
 #include <pthread.h>
@@ -51,6 +52,24 @@ private:
   uint64_t turns = 0;
   Clock::time_point start;
   Clock::duration elapsed{};
+};
+
+/// A thread that is started while it lasts takes no signals but its own faults and a profiler's
+/// ticks. The rest are for the program's threads, which may mean to block them and wait for them.
+class BlockedSignals {
+public:
+  BlockedSignals() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (int kept : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS, SIGPROF})
+      sigdelset(&blocked, kept);
+    pthread_sigmask(SIG_BLOCK, &blocked, &saved);
+  }
+  BlockedSignals(const BlockedSignals &) = delete;
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &saved, nullptr); }
+
+private:
+  sigset_t saved;
 };
 
 /// The tasks from `first` up to `end`.
@@ -116,6 +135,7 @@ ThreadPool::ThreadPool(uint32_t size)
       pool.work(&share - pool.shares.get());
     return nullptr;
   };
+  BlockedSignals blocked;
   for (; started < size; ++started) {
     Share &share = shares[started];
     share.pool = this;
