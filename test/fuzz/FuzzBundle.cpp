@@ -31,6 +31,8 @@ struct Reader {
   void read(const weft_variant_info *variant) {
     read(variant->target);
     read(variant->precision);
+    if (variant->instruction_set)
+      read(variant->instruction_set);
     read(variant->input_shapes, bundle.input_count);
     read(variant->output_shapes, bundle.output_count);
     read(variant->dim_names, variant->dim_count);

@@ -1,7 +1,7 @@
 // Writing, describing and verifying bundles. None of it needs a device.
 
 #include "Bundle_generated.h"
-#include "Fixture.h"
+#include "CpuFixture.h"
 
 #include <csignal>
 #include <random>
@@ -13,7 +13,7 @@ namespace {
 
 using testing::HasSubstr;
 
-class BundleTest : public Fixture {
+class BundleTest : public CpuFixture {
 protected:
   std::string writeSum() {
     commit(kBinary, {makeSum(4), makeSum(8)});
@@ -28,7 +28,9 @@ protected:
     launch.arguments[1] = Argument::tensorMap(0);
     launch.tensorMaps = {
         {Argument::input(1), ElementType::F32, {4, 2, 1}, {16, 32}, {4, 2}, 0, {0}, {0}, {1}}};
-    commit(kBinary, {makeSum(4), mapped});
+    Variant forCpu = makeCpuSum();
+    forCpu.calls[1].module = writer->addModule({std::string(24, '\xCC'), 3, {"expf", "memset"}});
+    commit(kBinary, {makeSum(4), mapped, forCpu});
     return readFile(path);
   }
 
@@ -232,6 +234,33 @@ TEST_F(BundleTest, HasFormat3ForATensorMapOrAnEarlyStart) {
   }
 }
 
+TEST_F(BundleTest, HasFormat4ForAProcessorAndDescribesItsCalls) {
+  Variant forCpu = makeCpuSum();
+  Call &last = forCpu.calls[1];
+  last.name = "cell";
+  last.nodes = {"/lstm"};
+  last.ticks = 100;
+  last.scratchBytes = last.bytes = uint64_t(1) << 40;
+  last.operations = 3e20;
+  commit(kBinary, {makeSum(), forCpu});
+
+  Handle<weft_bundle> bundle = openBundle();
+  const weft_bundle_info &info = *weft_bundle_describe(bundle.get());
+  EXPECT_EQ(info.format_version, 4u);
+  EXPECT_EQ(info.variants[0]->instruction_set, nullptr);
+  EXPECT_EQ(info.variants[0]->launches[0]->tasks, 0u);
+  const weft_variant_info &variant = *info.variants[1];
+  EXPECT_STREQ(variant.instruction_set, "x86-64");
+  ASSERT_EQ(std::tuple(variant.architecture, variant.weight_bytes, variant.launch_count),
+            std::tuple(0u, 36u, 2u));
+  const weft_launch_info &call = *variant.launches[1];
+  EXPECT_STREQ(call.name, "cell");
+  EXPECT_EQ(std::vector<std::string>(call.nodes, call.nodes + call.node_count), last.nodes);
+  EXPECT_EQ(std::tuple(call.ticks, call.tasks, call.scratch_bytes, call.blocks, call.cluster),
+            std::tuple(100u, 4u, last.scratchBytes, 0u, 1u));
+  EXPECT_EQ(std::tuple(call.operations, call.bytes), std::tuple(last.operations, last.bytes));
+}
+
 TEST_F(BundleTest, NoticesEveryWrongLength) {
   std::string bytes = writeSum();
   for (size_t size = 1; size < bytes.size(); ++size)
@@ -336,6 +365,80 @@ TEST_F(BundleTest, RefusesEveryReferenceOutOfRange) {
   expectRefusal("impossible shape", [](Variant &v) { v.inputShapes[0] = {-4}; });
   expectRefusal("impossible shape", [](Variant &v) { v.inputShapes[0] = {int64_t(1) << 62}; });
   expectRefusal("impossible size", [](Variant &v) { v.workspaceBytes = UINT64_MAX; });
+}
+
+TEST_F(BundleTest, RefusesEveryBadCallAndImage) {
+  auto expectRefusal = [&](std::string_view phrase, const std::function<void(Call &)> &spoil) {
+    startBundle();
+    Variant variant = makeCpuSum();
+    spoil(variant.calls[1]);
+    commit(kBinary, {makeCpuSum(), variant});
+    EXPECT_TRUE(fails(tryOpen(), WEFT_ERROR_BUNDLE, {phrase}));
+    EXPECT_TRUE(fails(tryLoad("cpu"), WEFT_ERROR_BUNDLE, {phrase}));
+  };
+  const std::pair<std::string_view, Argument> arguments[] = {
+      {"not an address", Argument::scalar(1)},
+      {"not an address", Argument::tensorMap(0)},
+      {"port that is missing", Argument::output(1)},
+      {"blob 99", Argument::weight(bundle::WeightId(99))},
+      {"past its buffer", Argument::input(0, 17)},
+      {"past its buffer", Argument::weight(bundle::WeightId(0), 37)},
+      {"past its buffer", Argument::workspace(273)},
+      {"unknown kind of argument", {Argument::Space(9), 0, 0}},
+  };
+  for (const auto &row : arguments)
+    expectRefusal(row.first, [&](Call &call) { call.arguments[0] = row.second; });
+  expectRefusal("step 'call' has no module", [](Call &call) { call.module = bundle::ModuleId(1); });
+  expectRefusal("a GPU's module", [&](Call &call) { call.module = writer->addModule("a", "b"); });
+  expectRefusal("has no tasks", [](Call &call) { call.tasks = 0; });
+  expectRefusal("has no tasks", [](Call &call) { call.ticks = 0; });
+  expectRefusal("scratch of an impossible size",
+                [](Call &call) { call.scratchBytes = UINT64_MAX; });
+
+  const std::pair<std::string_view, bundle::Image> images[] = {
+      {"entry is outside its code", {"", 0, {}}},
+      {"entry is outside its code", {"four", 4, {}}},
+      {"entry is outside its code", {"code....slot....", 8, {"expf"}}},
+      {"no room for its imports", {"code....", 0, {"expf", "logf"}}},
+  };
+  for (const auto &row : images)
+    expectRefusal(row.first, [&](Call &call) { call.module = writer->addModule(row.second); });
+}
+
+// The writer cannot make most of these, so they are changes to its manifest.
+TEST_F(BundleTest, RefusesAMixOfTheTwoBackEnds) {
+  Variant forGpu = makeSum();
+  forGpu.launches[0].module = makeCpuSum().calls[0].module;
+  commit(kBinary, {forGpu});
+  EXPECT_TRUE(fails(tryOpen(), WEFT_ERROR_BUNDLE, {"step 'add' has a processor's module"}));
+
+  startBundle();
+  const std::string original = writeMappedSum();
+  auto expectRefusal = [&](std::string_view phrase, const void *place, std::string_view change) {
+    std::string bytes = original;
+    bytes.replace(static_cast<const char *>(place) - original.data(), change.size(), change);
+    seal(bytes);
+    EXPECT_TRUE(fails(open(bytes), WEFT_ERROR_BUNDLE, {phrase}));
+  };
+  auto asTable = [](const void *table) { return static_cast<const flatbuffers::Table *>(table); };
+  const auto *manifest = format::GetManifest(&original[getHeader(original).manifest().offset()]);
+  const format::Variant *forCpu = manifest->variants()->Get(2);
+  const std::string zeros(5, 0);
+  const uint8_t *backEnd = asTable(forCpu)->GetAddressOf(format::Variant::VT_BACKEND);
+  expectRefusal("a GPU's variant has an instruction set", backEnd, zeros.substr(0, 1));
+  expectRefusal("unknown back end", backEnd, "\2");
+  expectRefusal("a processor's variant has no instruction set", forCpu->instruction_set(), zeros);
+  for (auto [variant, phrase] :
+       {std::pair(forCpu, "is not a call"), {manifest->variants()->Get(0), "is not a launch"}})
+    expectRefusal(phrase,
+                  asTable(variant->steps()->Get(0))->GetAddressOf(format::Step::VT_WORK_TYPE),
+                  zeros.substr(0, 1));
+
+  // A field is present if the vtable gives it a place: here, the same place as the image.
+  const auto *vtable =
+      reinterpret_cast<const char *>(asTable(*manifest->modules()->rbegin())->GetVTable());
+  expectRefusal("code for two back ends", vtable + format::Module::VT_CUBIN,
+                {vtable + format::Module::VT_IMAGE, sizeof(flatbuffers::voffset_t)});
 }
 
 } // namespace

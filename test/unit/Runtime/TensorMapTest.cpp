@@ -103,6 +103,21 @@ TEST_F(TensorMapTest, BoxIsZeroPastTheExtents) {
             (Floats{80, 81, 82, 83, 0, 0, 0, 0, 112, 113, 114, 115, 0, 0, 0, 0}));
 }
 
+// The file loads the box above into the workspace, and a launch that starts early doubles its first
+// element. It is never regenerated.
+TEST_F(TensorMapTest, RunsAStoredBundleOfFormat3) {
+  path = WEFT_TEST_DIR "/unit/Runtime/format-3.weft";
+  check(tryLoad("emulator"));
+  EXPECT_EQ(weft_model_describe(model.get())->bundle->format_version, 3u);
+  context = createContext();
+  Floats x(kFloats), y(1);
+  std::iota(x.begin(), x.end(), 0.f);
+  bind("x", x);
+  bind("y", y);
+  check(weft_run(context.get()));
+  EXPECT_EQ(y, Floats{160});
+}
+
 TEST_F(TensorMapTest, Im2colWalksTheWidthFirst) {
   TensorMap map = kIm2col;
   map.type = ElementType::F32;
