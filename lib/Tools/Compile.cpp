@@ -18,6 +18,8 @@ void addDefaultTargets(CompileOptions &options) {
   if (gpu != portable)
     options.targets.push_back(gpu ? gpu : findTarget("sm_90"));
   options.targets.push_back(portable);
+  if (!gpu)
+    append_range(options.processors, make_pointer_range(getProcessors()));
 }
 
 Level parseLevel(StringRef name) {

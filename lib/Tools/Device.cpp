@@ -19,7 +19,7 @@ Expected<const Target *> getTarget(const std::string &device) {
   const Target *portable = findTarget("portable");
   if (std::cmp_less(info.architecture, portable->architecture))
     return createStringError(formatv("{0} ({1}) is sm_{2}, and Weft needs sm_{3} or newer; the "
-                                     "device 'emulator' needs no GPU",
+                                     "devices 'cpu' and 'emulator' need no GPU",
                                      device, StringRef(info.card), info.architecture,
                                      portable->architecture));
   const Target *exact = findTarget("sm_" + std::to_string(info.architecture));
@@ -78,7 +78,8 @@ Device Device::chooseFor(const CompileOptions &options) {
   bool namesGpu = !options.targets.empty(), namesCpu = !options.processors.empty();
   if ((namesGpu || !namesCpu) && findGpuTarget())
     return find("cuda");
-  return find(namesCpu ? "cpu" : "emulator");
+  // Without a GPU, only the emulator runs a GPU's code.
+  return find(namesGpu && !namesCpu ? "emulator" : "cpu");
 }
 
 void Device::selectTargets(CompileOptions &options) const {

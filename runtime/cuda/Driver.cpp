@@ -9,13 +9,13 @@ namespace weft::runtime::cuda {
 namespace {
 
 constexpr int kOldestVersion = 13000;
-constexpr const char *kUseEmulator = ", or choose the device 'emulator', which needs no GPU";
+constexpr const char *kDoWithout = ", or choose the device 'cpu' or 'emulator', which need no GPU";
 
 void *openNvidia() {
   if (void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL))
     return library;
   fail(WEFT_ERROR_NO_DEVICE, "no NVIDIA driver was found (", dlerror(),
-       "); install driver 580 or later (in a container, pass the GPU in)", kUseEmulator);
+       "); install driver 580 or later (in a container, pass the GPU in)", kDoWithout);
 }
 
 /// The emulator lies beside the shared runtime, or in ../lib from a program with the static one.
@@ -65,7 +65,7 @@ Driver::Driver(std::string_view kind, const std::function<void *(const char *)> 
   if (cuDriverGetVersion && cuDriverGetVersion(&found) == CUDA_SUCCESS && found < kOldestVersion)
     fail(WEFT_ERROR_NO_DEVICE, "the NVIDIA driver is too old: it supports CUDA ",
          formatVersion(found), ", and Weft needs ", formatVersion(kOldestVersion),
-         "; install driver 580 or later", kUseEmulator);
+         "; install driver 580 or later", kDoWithout);
   version = found;
   if (missing)
     fail(WEFT_ERROR_NO_DEVICE, "the library behind the device '", kind, "' lacks ", missing,
@@ -74,10 +74,10 @@ Driver::Driver(std::string_view kind, const std::function<void *(const char *)> 
   CUresult result = cuInit(0);
   if (result == CUDA_ERROR_NO_DEVICE)
     fail(WEFT_ERROR_NO_DEVICE,
-         "the NVIDIA driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES", kUseEmulator);
+         "the NVIDIA driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES", kDoWithout);
   if (result != CUDA_SUCCESS)
     fail(WEFT_ERROR_NO_DEVICE, "the NVIDIA driver did not start: ", explain(result),
-         "; check nvidia-smi", kUseEmulator);
+         "; check nvidia-smi", kDoWithout);
 }
 
 void Driver::failTo(std::string_view action, CUresult result) const {

@@ -86,7 +86,7 @@ void failToFit(const Placement &placement) {
   fail(WEFT_ERROR_NO_VARIANT, "nothing in the bundle runs on ", card.info.name, " (",
        card.info.card, ", sm_", card.info.architecture, "): ", lacks,
        card.info.architecture < kOldestArchitecture
-           ? ". Weft needs a card of sm_80 or newer; the device 'emulator' needs none"
+           ? ". Weft needs a card of sm_80 or newer; the devices 'cpu' and 'emulator' need none"
            : ". Compile the model on this machine, or with `--target portable`");
 }
 

@@ -34,6 +34,8 @@ struct Outcome {
 struct Settings {
   fs::path folder, program, scratch;
   std::string device = "emulator", precision = "f32", fusion = "auto";
+  /// Empty for `weft`'s own choice.
+  std::string target, threads;
   int leastPasses = 0;
 };
 
@@ -114,6 +116,10 @@ Outcome run(const Settings &settings, const fs::path &data, const fs::path &scra
                                       settings.precision,
                                       "--fusion",
                                       settings.fusion};
+  if (!settings.target.empty())
+    command.insert(command.end(), {"--target", settings.target});
+  if (!settings.threads.empty())
+    command.insert(command.end(), {"--threads", settings.threads});
   fs::create_directories(scratch);
   int status = sys::ExecuteAndWait(program, to_vector_of<StringRef>(command), std::nullopt,
                                    {StringRef(), log, log}, kMostSeconds, 0, &problem);
@@ -123,7 +129,10 @@ Outcome run(const Settings &settings, const fs::path &data, const fs::path &scra
   if (status != 1)
     return {Verdict::Crashed, problem + " " + line};
   // The device is printed once the model has compiled. An error after that is no refusal.
-  bool isRefusal = text.starts_with("error: ") && !StringRef(text).contains("internal error");
+  StringRef rest = text;
+  while (rest.starts_with("warning: "))
+    rest = rest.split('\n').second;
+  bool isRefusal = rest.starts_with("error: ") && !rest.contains("internal error");
   return {isRefusal ? Verdict::Refused : Verdict::Wrong, line};
 }
 
@@ -184,6 +193,8 @@ int main(int argc, char **argv) try {
   app.add_option("--device", settings.device)->capture_default_str();
   app.add_option("--precision", settings.precision)->capture_default_str();
   app.add_option("--fusion", settings.fusion)->capture_default_str();
+  app.add_option("--target", settings.target, "By default, the device's own");
+  app.add_option("--threads", settings.threads, "For the device cpu")->check(CLI::Range(1, 1024));
   app.add_option("--at-least", settings.leastPasses, "Fail too if fewer of those that count pass");
   CLI11_PARSE(app, argc, argv);
 
