@@ -1,4 +1,5 @@
-/* Reads ten handwritten digits with a compiled model, and draws each above the model's answer.
+/* Reads ten handwritten digits with a compiled model, and draws each above the model's answer. Then
+ * lists the targets in the bundle, and times each one that this machine runs.
  *
  *   weft compile test/models/digits/model.onnx --dim batch=10 -o digits.weft
  *   weft-digits digits.weft test/models/digits/samples.txt [DEVICE]
@@ -9,8 +10,9 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { kSamples = 10, kClasses = 10, kSide = 8, kFullInk = 16, kPerRow = 5 };
+enum { kSamples = 10, kClasses = 10, kSide = 8, kFullInk = 16, kPerRow = 5, kTimedRuns = 1001 };
 
 typedef struct Samples {
   int labels[kSamples];
@@ -50,13 +52,13 @@ static void readSamples(const char *path, Samples *samples) {
   fclose(file);
 }
 
-/* On `device` if one is named. Otherwise on a GPU if there is one, and else on the emulator. */
+/* On `device` if one is named. Otherwise on a GPU or the CPU, and as a last resort the emulator. */
 static weft_model *openModel(const char *path, const char *device) {
   weft_model_options options = {.struct_size = sizeof options, .device = device};
   weft_model *model = NULL;
   weft_status status = weft_model_open(path, &options, &model);
   if (status == WEFT_ERROR_NO_DEVICE && !device) {
-    printf("No GPU is usable, so the same kernels run on Weft's emulator.\n");
+    printf("The bundle has code only for GPUs and none is usable, so it runs on the emulator.\n");
     options.device = "emulator";
     status = weft_model_open(path, &options, &model);
   }
@@ -64,7 +66,7 @@ static weft_model *openModel(const char *path, const char *device) {
   return model;
 }
 
-static void classify(const weft_model *model, Samples *samples) {
+static weft_context *bindSamples(const weft_model *model, Samples *samples) {
   const weft_tensor ink = {
       .struct_size = sizeof ink,
       .type = WEFT_TYPE_F32,
@@ -81,8 +83,48 @@ static void classify(const weft_model *model, Samples *samples) {
   check(weft_context_create(model, NULL, &context));
   check(weft_bind_input(context, "ink", &ink));
   check(weft_bind_output(context, "probabilities", &probabilities));
-  check(weft_run(context));
+  return context;
+}
+
+static int compareTimes(const void *first, const void *second) {
+  const double a = *(const double *)first, b = *(const double *)second;
+  return (a > b) - (a < b);
+}
+
+/* The median of many runs, in milliseconds. */
+static double timeRuns(const weft_model *model, Samples *samples) {
+  double times[kTimedRuns];
+  weft_context *context = bindSamples(model, samples);
+  for (int run = 0; run < kTimedRuns; ++run)
+    check(weft_run_timed(context, &times[run]));
   weft_context_free(context);
+  qsort(times, kTimedRuns, sizeof *times, compareTimes);
+  return times[kTimedRuns / 2];
+}
+
+/* With no device named, the runtime takes a real one that runs the target, or says why it cannot.
+ */
+static void printTarget(const char *path, const weft_variant_info *variant, Samples *samples) {
+  const weft_model_options options = {.struct_size = sizeof options, .target = variant->target};
+  weft_model *model = NULL;
+  const weft_status status = weft_model_open(path, &options, &model);
+  printf("%-11s %-9s %7zu  ", variant->target, variant->precision, variant->launch_count);
+  if (status == WEFT_ERROR_NO_DEVICE || status == WEFT_ERROR_NO_VARIANT) {
+    printf("built, but this machine has no %s for it\n", variant->instruction_set ? "CPU" : "GPU");
+    return;
+  }
+  check(status);
+  const weft_device_info *device = weft_model_describe(model)->device;
+  printf("%.3f ms on %s (%s)\n", timeRuns(model, samples), device->name, device->card);
+  weft_model_free(model);
+}
+
+static void printTargets(const char *path, const weft_bundle_info *bundle, Samples *samples) {
+  printf("\n%-11s %-9s %7s  %s\n", "target", "precision", "kernels", "time for the ten digits");
+  /* The variants of one target, one for each set of shapes, lie together. */
+  for (size_t i = 0; i < bundle->variant_count; ++i)
+    if (i == 0 || strcmp(bundle->variants[i]->target, bundle->variants[i - 1]->target) != 0)
+      printTarget(path, bundle->variants[i], samples);
 }
 
 static int likeliest(const float *probabilities) {
@@ -126,12 +168,15 @@ int main(int argc, char **argv) {
   const weft_model_info *info = weft_model_describe(model);
   printf("Running %zu kernels on %s (%s).\n\n", info->variants[0]->launch_count, info->device->name,
          info->device->card);
-  classify(model, &samples);
-  weft_model_free(model);
+  weft_context *context = bindSamples(model, &samples);
+  check(weft_run(context));
+  weft_context_free(context);
 
   int right = 0;
   for (int first = 0; first < kSamples; first += kPerRow)
     right += drawRow(&samples, first);
   printf("%d of %d digits read correctly.\n", right, kSamples);
+  printTargets(argv[1], info->bundle, &samples);
+  weft_model_free(model);
   return right == kSamples ? EXIT_SUCCESS : EXIT_FAILURE;
 }
