@@ -17,11 +17,13 @@ config.environment["PATH"] = os.pathsep.join(
     [str(build / "bin"), str(Path(config.weft_filecheck).parent), os.environ["PATH"]]
 )
 config.environment["WEFT_CACHE_DIR"] = str(build / "test" / "kernel-cache")
-# `%verify-each-level MODEL FLAG...` runs `weft verify` on the emulator at every fusion level.
+# `%verify-each-level MODEL FLAG...` runs `weft verify` on the emulator and the CPU, at every fusion
+# level. $DEVICES names others.
 config.substitutions.append(
     (
         "%verify-each-level",
         "sh -ec 'for level in none horizontal vertical merge reuse auto; "
-        """do weft verify --device emulator --fusion $level "$@"; done' sh""",
+        "do for device in ${DEVICES:-emulator cpu}; "
+        """do weft verify --device $device --fusion $level "$@"; done; done' sh""",
     )
 )

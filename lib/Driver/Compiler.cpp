@@ -46,11 +46,16 @@ llvm::Error expandKeptNodes(ModuleOp module, std::vector<std::string> &keptNodes
   return llvm::Error::success();
 }
 
-/// Runs the passes from `graph` to `te`.
-llvm::Error optimize(ModuleOp module, CompileOptions options, BackEnd backEnd) {
+/// Runs the passes that a back end's targets share: from `graph` to `te`, and on to stages unless
+/// `level` ends there.
+llvm::Error runSharedPasses(ModuleOp module, CompileOptions options, BackEnd backEnd, Level level) {
   if (llvm::Error error = expandKeptNodes(module, options.keptNodes))
     return error;
-  return runPasses(module, [&](OpPassManager &pm) { addOptimizationPasses(pm, options, backEnd); });
+  return runPasses(module, [&](OpPassManager &pm) {
+    addOptimizationPasses(pm, options, backEnd);
+    if (level > Level::TE)
+      addStagingPasses(pm, options, backEnd);
+  });
 }
 
 plan::ProgramOp getProgram(ModuleOp module) { return *module.getOps<plan::ProgramOp>().begin(); }
@@ -107,10 +112,9 @@ public:
 
   /// Compiles one set of sizes for every target.
   llvm::Error add(const ImportedModel &imported) {
-    OwningOpRef<ModuleOp> copy = imported.module.get().clone();
-    if (llvm::Error error = add(*copy, imported.signature, BackEnd::CUDA, options.targets))
+    if (llvm::Error error = add(imported, BackEnd::CUDA, options.targets))
       return error;
-    return add(*imported.module, imported.signature, BackEnd::CPU, options.processors);
+    return add(imported, BackEnd::CPU, options.processors);
   }
 
   llvm::Expected<CompileReport> commit() {
@@ -133,25 +137,23 @@ private:
 
   /// `Machine` is `Target` or `Processor`.
   template <typename Machine>
-  llvm::Error add(ModuleOp staged, const Signature &signature, BackEnd backEnd,
+  llvm::Error add(const ImportedModel &imported, BackEnd backEnd,
                   const std::vector<const Machine *> &machines) {
     if (machines.empty())
       return llvm::Error::success();
-    if (llvm::Error error = optimize(staged, options, backEnd))
+    OwningOpRef<ModuleOp> staged = imported.module.get().clone();
+    if (llvm::Error error = runSharedPasses(*staged, options, backEnd, Level::Plan))
       return error;
-    if (llvm::Error error =
-            runPasses(staged, [&](OpPassManager &pm) { addStagingPasses(pm, options, backEnd); }))
-      return error;
-    auto weights = writeWeights(getProgram(staged), writer, options);
+    auto weights = writeWeights(getProgram(*staged), writer, options);
     if (!weights)
       return weights.takeError();
     for (const Machine *machine : machines) {
-      OwningOpRef<ModuleOp> module = staged.clone();
+      OwningOpRef<ModuleOp> module = staged->clone();
       if (llvm::Error error = runPasses(
               *module, [&](OpPassManager &pm) { addSchedulingPasses(pm, options, *machine); }))
         return error;
       plan::ProgramOp program = getProgram(*module);
-      report.signature = signature;
+      report.signature = imported.signature;
       describeExposedStages(program, report.signature);
       built.push_back(describe(program, *weights, machine->name, getDemands(*machine)));
       if (llvm::Error error = writeCode(program, *weights, *machine, built.back()))
@@ -169,10 +171,8 @@ private:
                           .workspaceBytes = static_cast<int64_t>(variant.workspaceBytes)};
     for (const bundle::Dim &dim : variant.dims)
       summary.dims.emplace_back(dim.name, dim.value);
-    for (auto kernel : program.getOps<plan::KernelOp>()) {
-      summary.kernels += countLaunches(kernel);
+    for (auto kernel : program.getOps<plan::KernelOp>())
       llvm::append_range(summary.stages, llvm::map_range(kernel.getStages(), summarizeStage));
-    }
     DenseSet<bundle::WeightId> counted;
     for (auto [weight, id] : llvm::zip_equal(program.getOps<plan::WeightOp>(), weights))
       if (counted.insert(id).second)
@@ -192,6 +192,7 @@ private:
     entry.variant.exactArchitecture = target.hasWarpgroups();
     entry.variant.launches = writeLaunches(program, *kernels, weights, target, writer);
     for (auto [op, source, compiled] : *kernels) {
+      entry.report.kernels += countLaunches(op);
       entry.report.spillBytes += compiled->spillBytes;
       if (!compiled->warnings.empty())
         report.warnings.push_back((op.getSymName() + ": " + compiled->warnings).str());
@@ -207,6 +208,7 @@ private:
   llvm::Error writeCode(plan::ProgramOp program, ArrayRef<bundle::WeightId> weights,
                         const Processor &processor, Built &entry) {
     entry.variant.precision = getName(Precision::F32);
+    entry.report.kernels = llvm::range_size(program.getOps<plan::KernelOp>());
     entry.variant.instructionSet = processor.instructionSet;
     return writeCalls(program, weights, processor, options, writer).moveInto(entry.variant.calls);
   }
@@ -230,12 +232,11 @@ llvm::Expected<ImportedModel> lowerTo(Level level, const OnnxModel &model, MLIRC
   llvm::Expected<ImportedModel> imported = model.import(context, options.variants.front());
   if (!imported || level == Level::Graph)
     return imported;
-  if (llvm::Error error = optimize(*imported->module, options, backEnd))
+  if (llvm::Error error = runSharedPasses(*imported->module, options, backEnd, level))
     return error;
   if (level == Level::TE)
     return imported;
   if (llvm::Error error = runPasses(*imported->module, [&](OpPassManager &pm) {
-        addStagingPasses(pm, options, backEnd);
         if (backEnd == BackEnd::CUDA)
           addSchedulingPasses(pm, options, *options.targets.front());
         else

@@ -72,7 +72,8 @@ writeWeights(plan::ProgramOp program, bundle::Writer &writer, const CompileOptio
   return ids;
 }
 
-DenseMap<Value, bundle::Argument> locateBuffers(plan::ProgramOp program, ArrayRef<bundle::WeightId> weights) {
+DenseMap<Value, bundle::Argument> locateBuffers(plan::ProgramOp program,
+                                                ArrayRef<bundle::WeightId> weights) {
   using bundle::Argument;
   DenseMap<Value, Argument> arguments;
   for (auto input : program.getOps<plan::InputOp>())

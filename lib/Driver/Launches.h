@@ -27,7 +27,8 @@ llvm::Expected<std::vector<bundle::WeightId>>
 writeWeights(plan::ProgramOp program, bundle::Writer &writer, const CompileOptions &options);
 
 /// Where each of the program's buffers is when it runs.
-llvm::DenseMap<mlir::Value, bundle::Argument> locateBuffers(plan::ProgramOp program, llvm::ArrayRef<bundle::WeightId> weights);
+llvm::DenseMap<mlir::Value, bundle::Argument>
+locateBuffers(plan::ProgramOp program, llvm::ArrayRef<bundle::WeightId> weights);
 
 /// Writes the kernels' code, and returns the launches that run it.
 std::vector<bundle::Launch> writeLaunches(plan::ProgramOp program, llvm::ArrayRef<Kernel> kernels,

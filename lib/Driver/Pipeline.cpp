@@ -28,8 +28,7 @@ void addOptimizationPasses(OpPassManager &pm, const CompileOptions &options, Bac
     function.addPass(createSinkIntoRecurrences());
   // Inlining settles which tensors are left to be stored, so choose their types afterwards.
   function.addPass(createNarrowContractions(
-      {.precision = precision,
-       .keptNodes = {options.keptNodes.begin(), options.keptNodes.end()}}));
+      {.precision = precision, .keptNodes = {options.keptNodes.begin(), options.keptNodes.end()}}));
   // That pass rounds only plain reads, so it comes first.
   function.addPass(createDequantizeOnRead());
   // An attention's two products share a multiplier, so the operands' types must be settled.
@@ -50,11 +49,14 @@ void addStagingPasses(OpPassManager &pm, const CompileOptions &options, BackEnd 
   if (options.fusion >= Fusion::Horizontal)
     program.addPass(createStackSiblings());
   if (backEnd == BackEnd::CPU) {
-    program.addPass(createApplyWinograd());
+    program.addPass(
+        createApplyWinograd({.keptNodes = {options.keptNodes.begin(), options.keptNodes.end()}}));
     program.addPass(createPadOperands());
   }
   // Each of these suits the one before: axes follow the activations, and weights follow the axes.
   program.addPass(createAssignLayouts());
+  if (backEnd == BackEnd::CPU)
+    program.addPass(createStaggerRows());
   program.addPass(createFlattenStages());
   if (backEnd == BackEnd::CPU)
     program.addPass(createShapeSweeps());
@@ -77,7 +79,7 @@ void addSchedulingPasses(OpPassManager &pm, const CompileOptions &options, const
 void addSchedulingPasses(OpPassManager &pm, const CompileOptions &options,
                          const Processor &processor) {
   OpPassManager &program = pm.nest<plan::ProgramOp>();
-  program.addPass(createFormCalls(processor, /*fuse=*/options.fusion >= Fusion::Reuse));
+  program.addPass(createFormCalls(processor, options.fusion));
   program.addPass(createPlanMemory({.inTurn = true}));
   if (options.exposeStages)
     program.addPass(createExposeStages());

@@ -125,7 +125,9 @@ private:
       uses.push_back(positions.at(stage));
     }
     std::optional<Reindexing> local = putSlabsFirst(buffer, writer.getSlabs());
-    if (!local || buffer.getZeroed())
+    // Gaps in a buffer are there to align its vectors, and a local one has none.
+    if (!local || buffer.getZeroed() ||
+        plan::getBufferBytes(buffer.getType()) != plan::getBufferBytes(local->type))
       return std::nullopt;
 
     llvm::sort(uses);

@@ -20,11 +20,22 @@ IndexVector evaluateAt(Indices place, Operation *user) {
       .simplify(substitute(place, read.getIndices()));
 }
 
+/// The strides of `type` without any gaps, in the same order.
+SmallVector<int64_t> getDenseStrides(MemRefType type) {
+  SmallVector<int64_t> strides = type.getStridesAndOffset().first, dense;
+  for (int64_t stride : strides) {
+    dense.push_back(1);
+    for (auto [extent, other] : llvm::zip_equal(type.getShape(), strides))
+      dense.back() *= other < stride ? extent : 1;
+  }
+  return dense;
+}
+
 /// Moves the digit `address / unit mod slabs` to the front. The other digits keep their order, so
 /// that vectors stay whole, and the axes keep their bounds, but for any that the digit cuts across.
 Reindexing moveToFront(MemRefType type, AffineExpr address, int64_t unit, int64_t slabs) {
   std::set<int64_t, std::greater<>> strides = {1, type.getNumElements() / slabs};
-  for (int64_t stride : type.getStridesAndOffset().first)
+  for (int64_t stride : getDenseStrides(type))
     if (unit % stride == 0 || stride % (unit * slabs) == 0)
       strides.insert(unit % stride == 0 ? stride : stride / slabs);
   SmallVector<int64_t> shape = {slabs};
@@ -43,11 +54,10 @@ Reindexing moveToFront(MemRefType type, AffineExpr address, int64_t unit, int64_
 std::optional<Reindexing> putSlabsFirst(plan::TemporaryOp buffer, int64_t slabs) {
   MemRefType type = buffer.getType();
   int64_t elements = type.getNumElements(), perSlab = elements / slabs;
-  if (elements == 0 || elements % slabs != 0 ||
-      plan::getBufferBytes(type) != elements * plan::getElementBytes(type.getElementType()))
+  if (elements == 0 || elements % slabs != 0)
     return std::nullopt;
   AffineExpr address = getAffineConstantExpr(0, buffer.getContext());
-  for (auto [axis, stride] : llvm::enumerate(type.getStridesAndOffset().first))
+  for (auto [axis, stride] : llvm::enumerate(getDenseStrides(type)))
     address = address + getAffineDimExpr(axis, buffer.getContext()) * stride;
 
   IndexSimplifier simplifier(type.getShape());

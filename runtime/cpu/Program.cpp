@@ -36,13 +36,16 @@ void Program::setPorts(std::span<std::byte *const> addresses) {
 
 void Program::runCall(size_t index, ThreadPool &pool) const {
   const Call &call = calls[index];
-  for (uint32_t tick = 0; tick < call.ticks; ++tick)
+  for (uint32_t tick = 0; tick < call.ticks; ++tick) {
     // All by value, so that a worker finds them in the cache line that tells it of the tick.
-    pool.run(call.tasks,
-             [kernel = call.kernel, arguments = arguments.data() + call.firstArgument, tick,
-              scratch = scratch, stride = scratchStride](uint32_t task, uint32_t thread) {
-               kernel(arguments, tick, task, scratch + thread * stride);
-             });
+    auto body = [kernel = call.kernel, arguments = arguments.data() + call.firstArgument, tick,
+                 scratch = scratch, stride = scratchStride](uint32_t task, uint32_t thread) {
+      kernel(arguments, tick, task, scratch + thread * stride);
+    };
+    // Every tick reads the same weights. Going to and fro starts on those still in the cache.
+    using enum ThreadPool::Order;
+    pool.run(call.tasks, body, tick % 2 == 0 ? Ascending : Descending);
+  }
 }
 
 } // namespace weft::runtime::cpu

@@ -72,7 +72,7 @@ private:
   sigset_t saved;
 };
 
-/// The tasks from `first` up to `end`.
+/// The tasks that lie between two boundaries, of which `first` may be the higher.
 struct alignas(uint64_t) Range {
   bool isEmpty() const { return first == end; }
   uint32_t first = 0, end = 0;
@@ -88,11 +88,12 @@ struct alignas(kSharingBytes) ThreadPool::Share {
   std::optional<uint32_t> take(End end) {
     Range seen = untaken.load(std::memory_order_relaxed);
     while (!seen.isEmpty()) {
-      Range rest =
-          end == End::Front ? Range{seen.first + 1, seen.end} : Range{seen.first, seen.end - 1};
+      int step = seen.first < seen.end ? 1 : -1;
+      Range rest = end == End::Front ? Range{seen.first + step, seen.end}
+                                     : Range{seen.first, seen.end - step};
       if (untaken.compare_exchange_weak(seen, rest, std::memory_order_acquire,
                                         std::memory_order_relaxed))
-        return end == End::Front ? seen.first : rest.end;
+        return end == End::Front ? std::min(seen.first, rest.first) : std::min(seen.end, rest.end);
     }
     return std::nullopt;
   }
@@ -158,7 +159,7 @@ void ThreadPool::stop() {
     pthread_join(shares[thread].worker, nullptr);
 }
 
-void ThreadPool::distribute(uint32_t tasks, const Job &job) {
+void ThreadPool::distribute(uint32_t tasks, const Job &job, Order order) {
   uint32_t threads = std::min(size, tasks);
   if (!isBusy.load(std::memory_order_relaxed))
     isBusy.store(true, std::memory_order_relaxed);
@@ -169,6 +170,8 @@ void ThreadPool::distribute(uint32_t tasks, const Job &job) {
     Range range{getStart(thread), getStart(thread + 1)};
     share.job = job;
     share.unfinished.store(range.end - range.first, std::memory_order_relaxed);
+    if (order == Order::Descending)
+      std::swap(range.first, range.end);
     share.untaken.store(range, std::memory_order_release);
   }
   std::atomic_thread_fence(std::memory_order_seq_cst);

@@ -29,14 +29,17 @@ public:
 
   uint32_t getSize() const { return size; }
 
+  /// In which each thread goes through its own share.
+  enum class Order { Ascending, Descending };
+
   /// Calls `body(task, thread)` for each task, and returns when all have ended. The caller is
   /// thread 0. The body must not throw.
   template <typename Body>
-  void run(uint32_t tasks, const Body &body) {
+  void run(uint32_t tasks, const Body &body, Order order = Order::Ascending) {
     if (tasks > 1 && size > 1)
-      return distribute(tasks, Job(body));
+      return distribute(tasks, Job(body), order);
     for (uint32_t task = 0; task < tasks; ++task)
-      body(task, 0);
+      body(order == Order::Ascending ? task : tasks - 1 - task, 0);
   }
 
   /// Says that no tick follows at once, so that the workers go to sleep sooner.
@@ -66,7 +69,7 @@ private:
 
   struct Share;
 
-  void distribute(uint32_t tasks, const Job &job);
+  void distribute(uint32_t tasks, const Job &job, Order order);
   /// Runs the tasks of a thread's own share, and then any that are left of the others'.
   void work(uint32_t thread);
   /// Returns false if the pool is stopping.

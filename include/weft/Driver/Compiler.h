@@ -9,9 +9,9 @@ namespace weft {
 /// After `Plan`, two levels are a GPU's and three a processor's.
 enum class Level { Graph, TE, Plan, CUDA, PTX, Vector, LLVM, Assembly };
 
-/// Compiles the first variant as far as `level`, and no further than the plan. The module then holds
-/// a `func.func` or a `plan.program`. It is for the first GPU, or for the first processor if there
-/// is no GPU or the level is a processor's.
+/// Compiles the first variant as far as `level`, and no further than the plan. The module then
+/// holds a `func.func` or a `plan.program`. It is for the first GPU, or for the first processor if
+/// there is no GPU or the level is a processor's.
 llvm::Expected<ImportedModel> lowerTo(Level level, const OnnxModel &model,
                                       mlir::MLIRContext &context, const CompileOptions &options);
 
@@ -21,7 +21,8 @@ llvm::Expected<ImportedModel> lowerForReference(const OnnxModel &model, mlir::ML
                                                 const ImportOptions &variant,
                                                 std::vector<std::string> keptNodes = {});
 
-/// The text of `level`, for the variant and the target that `lowerTo` takes. Large weights are elided.
+/// The text of `level`, for the variant and the target that `lowerTo` takes. Large weights are
+/// elided.
 llvm::Expected<std::string> emit(Level level, const OnnxModel &model, mlir::MLIRContext &context,
                                  const CompileOptions &options);
 
@@ -41,7 +42,7 @@ struct VariantReport {
   std::string target;
   /// The symbolic sizes that the inputs have in it.
   std::vector<std::pair<std::string, int64_t>> dims;
-  /// A kernel counts each time that it is launched.
+  /// A GPU's kernel counts each time that it is launched.
   int64_t kernels = 0;
   int64_t spillBytes = 0, weightBytes = 0, workspaceBytes = 0;
   std::vector<StageReport> stages;

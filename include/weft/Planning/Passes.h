@@ -14,6 +14,6 @@ namespace weft {
 #include "weft/Planning/Passes.h.inc"
 
 std::unique_ptr<mlir::Pass> createFormKernels(FormKernelsOptions options, Advisor advisor);
-std::unique_ptr<mlir::Pass> createFormCalls(const Processor &processor, bool fuse);
+std::unique_ptr<mlir::Pass> createFormCalls(const Processor &processor, Fusion fusion);
 
 } // namespace weft

@@ -36,17 +36,17 @@ def PackWeights : ProgramPass<"pack-weights"> {
 }
 
 defvar TargetOption = Option<"target", "target", "std::string", "\"sm_80\"", "The target's name">;
-
-def FormKernels : ProgramPass<"form-kernels"> {
-  let summary = "Schedule the stages for a target, and choose the joins between them";
-  let options = [TargetOption,
-                 Option<"fusion", "fusion", "::weft::Fusion", "::weft::Fusion::None",
-                        "Which stages may share a kernel", [{::llvm::cl::values(
+defvar FusionOption = Option<"fusion", "fusion", "::weft::Fusion", "::weft::Fusion::None",
+                             "Which stages may share a kernel", [{::llvm::cl::values(
     clEnumValN(::weft::Fusion::None, "none", "None"),
     clEnumValN(::weft::Fusion::Horizontal, "horizontal", "Independent ones"),
     clEnumValN(::weft::Fusion::Merge, "merge", "Dependent ones too, across grid barriers"),
     clEnumValN(::weft::Fusion::Reuse, "reuse", "And across team barriers where they can"),
-    clEnumValN(::weft::Fusion::Auto, "auto", "Whichever are faster so"))}]>];
+    clEnumValN(::weft::Fusion::Auto, "auto", "Whichever are faster so"))}]>;
+
+def FormKernels : ProgramPass<"form-kernels"> {
+  let summary = "Schedule the stages for a target, and choose the joins between them";
+  let options = [TargetOption, FusionOption];
 }
 
 def HoldOnChip : ProgramPass<"hold-on-chip"> {
@@ -72,10 +72,15 @@ def ExposeStages : ProgramPass<"expose-stages"> {
 
 def ApplyWinograd : ProgramPass<"apply-winograd"> {
   let summary = "Compute a 3 x 3 convolution with fewer multiplications, where that is faster";
+  let options = [ListOption<"keptNodes", "keep-f32", "std::string", "Nodes to leave direct">];
 }
 
 def PadOperands : ProgramPass<"pad-operands"> {
   let summary = "Give a convolution over few channels a copy of its input that needs no guard";
+}
+
+def StaggerRows : ProgramPass<"stagger-rows"> {
+  let summary = "Pad the rows of a temporary that would compete for the same sets of a cache";
 }
 
 def ShapeSweeps : ProgramPass<"shape-sweeps"> {
@@ -89,7 +94,7 @@ def PackPanels : ProgramPass<"pack-panels"> {
 def FormCalls : ProgramPass<"form-calls"> {
   let summary = "Schedule the stages for a processor, and fuse those that can share their tiles";
   let options = [Option<"processor", "processor", "std::string", "\"cpu-avx2\"", "Its name">,
-                 Option<"fuse", "fuse", "bool", "true", "Allow several stages in a kernel">];
+                 FusionOption];
 }
 
 #endif

@@ -25,8 +25,8 @@ public:
       : task(task), stage(stage.op), loops(stage.loops),
         attention(*Attention::match(*this->stage.getBody())), lanes(loops.getLanes()),
         width(loops.getVectors() * lanes), terms(attention.products.op.getReductionExtents()[0]),
-        columns(attention.online.getShape()[Attention::N]),
-        packedQueries(allocate(terms, width)), scores(allocate(loops.getDepth(), width)),
+        columns(attention.online.getShape()[Attention::N]), packedQueries(allocate(terms, width)),
+        scores(allocate(loops.getDepth(), width)),
         weighted(allocate(width, llvm::alignTo(columns, lanes))),
         statistics(allocate(Statistics, width)) {}
 
@@ -79,17 +79,18 @@ private:
 
   void multiplyKeys(const Span &block) {
     task.walk(block, loops.getRows(), [&](const Span &keys) {
-      Multiplier{
-          .rows = keys.count,
-          .columns = queries.count,
-          .lanes = lanes,
-          .terms = terms,
-          .run = terms,
-          .lhs = [&](AffineExpr key, AffineExpr d, int64_t) {
-            return Point(task, {batch, queries.start, keys.start + key, d}, 1).get(getFactor(1));
-          },
-          .rhs = [&](AffineExpr d, AffineExpr query,
-                     int64_t count) { return packedQueries.load(task, d, query, count); }}
+      Multiplier{.rows = keys.count,
+                 .columns = queries.count,
+                 .lanes = lanes,
+                 .terms = terms,
+                 .run = terms,
+                 .lhs =
+                     [&](AffineExpr key, AffineExpr d, int64_t) {
+                       return Point(task, {batch, queries.start, keys.start + key, d}, 1)
+                           .get(getFactor(1));
+                     },
+                 .rhs = [&](AffineExpr d, AffineExpr query,
+                            int64_t count) { return packedQueries.load(task, d, query, count); }}
           .build(task, scores, keys.offset, getZero());
     });
   }
@@ -126,13 +127,15 @@ private:
       setStatistic(Decay, vector, decay);
       setStatistic(Greatest, vector, most);
     }
-    totals = task.walk(block, 1, totals, [&](const Span &key, Values sums) {
-      for (auto [vector, shift, sum] : llvm::zip_equal(vectors, shifts, sums)) {
-        AffineExpr query = vector.start + task.getLane();
-        Value weight = getWeight(scores.load(task, key.offset, query, vector.count), shift);
-        scores.store(task, key.offset, query, vector.count, weight);
-        sum = task.apply<arith::AddFOp>(sum, weight);
-      }
+    int64_t across = std::ssize(vectors), together = std::max<int64_t>(kStrands / across, 1);
+    totals = task.walk(block, together, totals, [&](const Span &keys, Values sums) {
+      task.interleave(keys.count * across, [&](int64_t strand) {
+        int64_t i = strand % across, count = vectors[i].count;
+        AffineExpr key = keys.offset + strand / across, query = vectors[i].start + task.getLane();
+        Value weight = getWeight(scores.load(task, key, query, count), shifts[i]);
+        scores.store(task, key, query, count, weight);
+        sums[i] = task.apply<arith::AddFOp>(sums[i], weight);
+      });
       return sums;
     });
     for (auto [vector, total] : llvm::zip_equal(vectors, totals))
@@ -154,15 +157,18 @@ private:
             .run = block.count,
             .lhs = [&](AffineExpr row, AffineExpr key,
                        int64_t) { return scores.load(task, key, rows.start + row, 1); },
-            .rhs = [&](AffineExpr key, AffineExpr n, int64_t count) {
-              return Point(task, {batch, queries.start, part.start + n, block.start + key}, count)
-                  .get(values);
-            },
-            .initial = [&](AffineExpr row, AffineExpr n, int64_t count) {
-              Value sum =
-                  weighted.load(task, rows.start + row, part.start + n, count, block.start - 1);
-              return task.apply<arith::MulFOp>(sum, getStatistic(Decay, rows.start + row));
-            }}
+            .rhs =
+                [&](AffineExpr key, AffineExpr n, int64_t count) {
+                  return Point(task, {batch, queries.start, part.start + n, block.start + key},
+                               count)
+                      .get(values);
+                },
+            .initial =
+                [&](AffineExpr row, AffineExpr n, int64_t count) {
+                  Value sum =
+                      weighted.load(task, rows.start + row, part.start + n, count, block.start - 1);
+                  return task.apply<arith::MulFOp>(sum, getStatistic(Decay, rows.start + row));
+                }}
             .build(task, weighted, rows.start, part.start);
       });
     });

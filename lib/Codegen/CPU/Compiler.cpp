@@ -17,13 +17,13 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "weft/Codegen/CPU/Kernel.h"
+#include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar.h"
-#include "llvm/Analysis/TargetTransformInfo.h"
 
 #include <mutex>
 
@@ -64,7 +64,8 @@ public:
     module->setDataLayout(machine->createDataLayout());
     llvm::Function *entry = module->getFunction(kEntryName);
     entry->setDoesNotThrow();
-    // Or else LLVM would split 512-bit vectors, to spare the clock of the first cores that had them.
+    // Or else LLVM would split 512-bit vectors, to spare the clock of the first cores that had
+    // them.
     entry->addFnAttr("prefer-vector-width", std::to_string(processor.lanes * 32));
     tidy();
   }

@@ -19,16 +19,6 @@ Value evaluatePolynomial(Arithmetic &b, Value x, ArrayRef<float> coefficients) {
   return sum;
 }
 
-/// Each of these is one instruction, and lets NaN through.
-Value raiseTo(Arithmetic &b, Value x, float least) {
-  Value limit = b.spread(b.f32(least), countLanes(x));
-  return b.select(b.compare(CmpFPredicate::OGT, limit, x), limit, x);
-}
-Value lowerTo(Arithmetic &b, Value x, float most) {
-  Value limit = b.spread(b.f32(most), countLanes(x));
-  return b.select(b.compare(CmpFPredicate::OLT, limit, x), limit, x);
-}
-
 constexpr int kMantissaBits = 23, kExponentBias = 127;
 
 /// exp(x) as `fraction` * 2^n. The low bits of `exponent` hold n plus the bias asked for.
@@ -51,10 +41,14 @@ Power splitExp(Arithmetic &b, Value x, int bias) {
           b.convert<arith::BitcastOp>(rounded, b.getI32Type())};
 }
 
-/// x * 2^(n - 127), where n is the low 9 bits of `exponent`.
-Value scale(Arithmetic &b, Value x, Value exponent) {
+/// 2^(n - 127), where n is the low 9 bits of `exponent`.
+Value getPowerOfTwo(Arithmetic &b, Value exponent) {
   Value bits = b.apply<arith::ShLIOp>(exponent, b.integer(exponent, kMantissaBits));
-  return b.apply<arith::MulFOp>(x, b.convert<arith::BitcastOp>(bits, b.getF32Type()));
+  return b.convert<arith::BitcastOp>(bits, b.getF32Type());
+}
+
+Value scale(Arithmetic &b, Value x, Value exponent) {
+  return b.apply<arith::MulFOp>(x, getPowerOfTwo(b, exponent));
 }
 
 /// x P(x^2) / Q(x^2) up to `limit`, from where the function rounds to 1.
@@ -68,6 +62,16 @@ Value buildOddSigmoid(Arithmetic &b, Value x, float limit, ArrayRef<float> p, Ar
 
 } // namespace
 
+Value raiseTo(Arithmetic &b, Value x, float least) {
+  Value limit = b.spread(b.f32(least), countLanes(x));
+  return b.select(b.compare(CmpFPredicate::OGT, limit, x), limit, x);
+}
+
+Value lowerTo(Arithmetic &b, Value x, float most) {
+  Value limit = b.spread(b.f32(most), countLanes(x));
+  return b.select(b.compare(CmpFPredicate::OLT, limit, x), limit, x);
+}
+
 Value buildExp(Arithmetic &b, Value x) {
   // n runs from -150 to 128, which one exponent field cannot hold. So each half of it has one.
   auto [fraction, exponent] = splitExp(b, lowerTo(b, raiseTo(b, x, -104), 89), 2 * kExponentBias);
@@ -80,6 +84,13 @@ Value buildExpOfNegative(Arithmetic &b, Value x) {
   // At -88, n is -127, and the exponent field of 0 makes the scale 0.
   auto [fraction, exponent] = splitExp(b, raiseTo(b, x, -88), kExponentBias);
   return scale(b, fraction, exponent);
+}
+
+Value buildSigmoidDivisor(Arithmetic &b, Value x) {
+  // At 89, n is 128, and the exponent field of 255 makes the scale infinite.
+  Value negated = b.create<arith::NegFOp>(lowerTo(b, raiseTo(b, x, -89), 88));
+  auto [fraction, exponent] = splitExp(b, negated, kExponentBias);
+  return b.multiplyAdd(fraction, getPowerOfTwo(b, exponent), b.f32(1));
 }
 
 Value buildErf(Arithmetic &b, Value x) {

@@ -68,7 +68,9 @@ void bindBuffers(Task &task, plan::KernelOp kernel, Value arguments, AffineExpr 
     Value slot = task.create<LLVM::GEPOp>(pointer, pointer, arguments, task.i64(index));
     return task.create<LLVM::LoadOp>(pointer, slot);
   };
-  auto getElement = [](Value buffer) { return cast<MemRefType>(buffer.getType()).getElementType(); };
+  auto getElement = [](Value buffer) {
+    return cast<MemRefType>(buffer.getType()).getElementType();
+  };
   SmallVector<Value> buffers = kernel.getBuffers();
   for (auto [index, buffer] : llvm::enumerate(buffers))
     task.arrays[buffer] = {getArgument(index), getElement(buffer), !kernel.writes(buffer)};
@@ -112,7 +114,8 @@ KernelModule buildKernel(plan::KernelOp kernel) {
       continue;
     }
     auto loops = cast<plan::LoopsAttr>(stage.getScheduleAttr());
-    buildStage(task, {stage, loops, findTile(task, loops, plan::getParallelExtents(stage), number)});
+    buildStage(task,
+               {stage, loops, findTile(task, loops, plan::getParallelExtents(stage), number)});
   }
   task.create<LLVM::ReturnOp>(ValueRange());
   return {std::move(module), task.scratchBytes};

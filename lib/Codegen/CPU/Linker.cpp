@@ -102,6 +102,8 @@ private:
 
 } // namespace
 
-Expected<bundle::Image> link(StringRef object, StringRef entry) { return Linker(object).link(entry); }
+Expected<bundle::Image> link(StringRef object, StringRef entry) {
+  return Linker(object).link(entry);
+}
 
 } // namespace weft::cpu

@@ -65,11 +65,11 @@ Value getZeros(Nest &nest, int64_t bytes) {
     zeros.erase();
   }
   constexpr uint64_t kLineBytes = 64;
-  zeros = OpBuilder::atBlockBegin(module.getBody())
-              .create<LLVM::GlobalOp>(nest.getLoc(),
-                                      LLVM::LLVMArrayType::get(nest.getI8Type(), bytes),
-                                      /*isConstant=*/true, LLVM::Linkage::Private, "zeros",
-                                      nest.getStringAttr(std::string(bytes, 0)), kLineBytes);
+  zeros =
+      OpBuilder::atBlockBegin(module.getBody())
+          .create<LLVM::GlobalOp>(nest.getLoc(), LLVM::LLVMArrayType::get(nest.getI8Type(), bytes),
+                                  /*isConstant=*/true, LLVM::Linkage::Private, "zeros",
+                                  nest.getStringAttr(std::string(bytes, 0)), kLineBytes);
   return nest.create<LLVM::AddressOfOp>(zeros);
 }
 
@@ -150,9 +150,9 @@ Value load(Nest &nest, const Array &array, AffineExpr offset, int64_t lanes, Ind
   if (pattern && !guardsLanes && pattern->getWidth() <= kMostVectors * lanes)
     stored = loadPattern(nest, array, *pattern, *open);
   else
-    stored = loadLanes(nest, array, offset, lanes, pattern,
-                       open->empty() ? nest.constant(nest.getBoolAttr(true))
-                                     : nest.check(*open, lanes));
+    stored =
+        loadLanes(nest, array, offset, lanes, pattern,
+                  open->empty() ? nest.constant(nest.getBoolAttr(true)) : nest.check(*open, lanes));
   Value value = decode(nest, stored, array.element);
   if (open->empty() || !otherwise || matchPattern(otherwise, m_PosZeroFloat()))
     return value;

@@ -4,15 +4,9 @@ using namespace mlir;
 
 namespace weft::cpu {
 
-void Multiplier::build(Nest &nest, const Buffer &sums, AffineExpr firstRow,
-                       AffineExpr firstColumn) const {
+Values Multiplier::multiply(Nest &nest) const {
   SmallVector<Span> vectors = cutIntoVectors(nest.getAll(columns), lanes);
   AffineExpr lane = nest.getLane();
-  auto forEachSum = [&](function_ref<void(AffineExpr row, const Span &vector)> visit) {
-    for (int64_t row : llvm::seq(rows))
-      for (const Span &vector : vectors)
-        visit(nest.getAffineConstantExpr(row), vector);
-  };
 
   auto addTerm = [&](AffineExpr term, Values &tile) {
     Values right = llvm::map_to_vector(
@@ -36,21 +30,27 @@ void Multiplier::build(Nest &nest, const Buffer &sums, AffineExpr firstRow,
   };
 
   Values tile;
-  forEachSum([&](AffineExpr row, const Span &vector) {
-    Value first = initial ? initial(row, vector.start + lane, vector.count) : nest.f32(0);
-    tile.push_back(nest.spread(first, vector.count));
-  });
+  for (int64_t row : llvm::seq(rows)) {
+    for (const Span &vector : vectors) {
+      AffineExpr down = nest.getAffineConstantExpr(row);
+      Value first = initial ? initial(down, vector.start + lane, vector.count) : nest.f32(0);
+      tile.push_back(nest.spread(first, vector.count));
+    }
+  }
   // A turn should have enough multiply-adds to hide the steps of its pointers.
   constexpr int64_t kMostUnrolled = 192;
   int64_t perTurn = run * std::ssize(tile) <= kMostUnrolled ? run : kTermsPerTurn;
-  tile = nest.walk(nest.getAll(terms), run, tile, [&](const Span &piece, Values before) {
+  return nest.walk(nest.getAll(terms), run, tile, [&](const Span &piece, Values before) {
     return nest.walk(piece, perTurn, std::move(before), addTurn);
   });
+}
 
-  const Value *sum = tile.begin();
-  forEachSum([&](AffineExpr row, const Span &vector) {
-    sums.store(nest, firstRow + row, firstColumn + vector.start + lane, vector.count, *sum++);
-  });
+void Multiplier::store(Nest &nest, ArrayRef<Value> tile, const Buffer &sums, AffineExpr firstRow,
+                       AffineExpr firstColumn) const {
+  for (int64_t row : llvm::seq(rows))
+    for (const Span &vector : cutIntoVectors(nest.getAll(columns), lanes))
+      sums.store(nest, firstRow + row, firstColumn + vector.start + nest.getLane(), vector.count,
+                 tile.consume_front());
 }
 
 static void packSquare(Nest &nest, const Matrix &source, const Span &rows, const Span &columns,

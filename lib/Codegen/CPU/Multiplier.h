@@ -37,9 +37,14 @@ struct Multiplier {
   /// If present, it is built once for each `kTermsPerTurn` terms, and given their number.
   std::function<void(AffineExpr turn)> eachTurn;
 
-  /// Adds the terms in order, so that no sum depends on the tiling, and stores the tile with its
-  /// corner at `row` and `column` of `sums`.
-  void build(Nest &nest, const Buffer &sums, AffineExpr row, AffineExpr column) const;
+  /// Adds the terms in order, so that no sum depends on the tiling. Gives the tile row by row.
+  Values multiply(Nest &nest) const;
+  /// Stores `tile` with its corner at `row` and `column` of `sums`.
+  void store(Nest &nest, llvm::ArrayRef<Value> tile, const Buffer &sums, AffineExpr row,
+             AffineExpr column) const;
+  void build(Nest &nest, const Buffer &sums, AffineExpr row, AffineExpr column) const {
+    store(nest, multiply(nest), sums, row, column);
+  }
 };
 
 /// Copies so many `rows` and `columns` of `source` to `target`. It takes vectors along the source's

@@ -3,6 +3,8 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
+#include <deque>
+
 using namespace mlir;
 
 namespace weft::cpu {
@@ -63,8 +65,8 @@ bool Nest::variesByLane(AffineExpr index) const {
   bool varies = false;
   index.walk([&](AffineExpr part) {
     auto variable = dyn_cast<AffineDimExpr>(part);
-    varies |= variable ? countLanes(variables[variable.getPosition()]) > 1
-                       : isa<AffineSymbolExpr>(part);
+    varies |=
+        variable ? countLanes(variables[variable.getPosition()]) > 1 : isa<AffineSymbolExpr>(part);
   });
   return varies;
 }
@@ -220,6 +222,44 @@ void Nest::when(Value condition, function_ref<void()> body) {
     body();
     return Values();
   });
+}
+
+void Nest::interleave(int64_t count, function_ref<void(int64_t)> build) {
+  Block *block = getBlock();
+  SmallVector<std::deque<Operation *>, 0> strands(count);
+  DenseSet<Operation *> waiting;
+  for (auto [number, strand] : llvm::enumerate(strands)) {
+    Operation *before = block->empty() ? nullptr : &block->back();
+    build(static_cast<int64_t>(number));
+    for (Operation &op :
+         llvm::make_range(before ? ++before->getIterator() : block->begin(), block->end()))
+      strand.push_back(&op);
+    waiting.insert_range(strand);
+  }
+  // A strand may use an index that an earlier one computed.
+  auto isReady = [&](Operation *op) {
+    auto check = [&](Operation *inner) {
+      return llvm::any_of(inner->getOperands(),
+                          [&](Value v) { return waiting.contains(v.getDefiningOp()); })
+                 ? WalkResult::interrupt()
+                 : WalkResult::advance();
+    };
+    return !op->walk(check).wasInterrupted();
+  };
+  // Only vector work takes a turn, which keeps the strands abreast.
+  auto takesTurn = [](Operation *op) {
+    return op->getNumResults() == 1 && countLanes(op->getResult(0)) > 1;
+  };
+  while (!waiting.empty()) {
+    for (std::deque<Operation *> &strand : strands) {
+      for (bool isOver = false; !isOver && !strand.empty() && isReady(strand.front());
+           strand.pop_front()) {
+        strand.front()->moveBefore(block, block->end());
+        waiting.erase(strand.front());
+        isOver = takesTurn(strand.front());
+      }
+    }
+  }
 }
 
 } // namespace weft::cpu

@@ -69,6 +69,10 @@ public:
   void when(Indices conditions, llvm::function_ref<void()> body);
   void when(Value condition, llvm::function_ref<void()> body);
 
+  /// Builds `count` strands of code, none of which reads what another stores, and deals out their
+  /// ops in turn. A core looks too few instructions ahead to overlap long strands for itself.
+  void interleave(int64_t count, llvm::function_ref<void(int64_t strand)> build);
+
 private:
   class Scope;
 

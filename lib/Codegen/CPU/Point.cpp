@@ -1,6 +1,10 @@
 #include "Point.h"
 
+#include "Functions.h"
 #include "ScalarOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
+#include "weft/Planning/Processor.h"
 
 using namespace mlir;
 
@@ -41,9 +45,26 @@ Value Point::evaluate(Operation *op) {
   if (auto index = dyn_cast<te::IndexOp>(op))
     return task->compute(task->getSimplifier(lanes).simplify(index.getExpr().replaceDims(indices)),
                          lanes);
+  if (Value sigmoid = evaluateSigmoid(op))
+    return sigmoid;
   Values operands =
       llvm::map_to_vector(op->getOperands(), [&](Value operand) { return get(operand); });
   return buildScalarOp(*task, op, operands);
+}
+
+Value Point::evaluateSigmoid(Operation *op) {
+  using namespace mlir::matchers;
+  Value x, factor;
+  auto divisor =
+      m_Op<arith::AddFOp>(m_Op<math::ExpOp>(m_Op<arith::NegFOp>(m_Any(&x))), m_OneFloat());
+  auto sigmoid = m_Op<arith::DivFOp>(m_OneFloat(), divisor);
+  if (!op->getResult(0).getType().isF32())
+    return nullptr;
+  if (matchPattern(op, sigmoid))
+    return task->apply<arith::DivFOp>(task->f32(1), buildSigmoidDivisor(*task, get(x)));
+  if (matchPattern(op, m_Op<arith::MulFOp>(m_Any(&factor), sigmoid)) && factor == x)
+    return task->apply<arith::DivFOp>(get(x), buildSigmoidDivisor(*task, get(x)));
+  return nullptr;
 }
 
 Value Point::evaluateRead(te::ReadOp read) {
@@ -83,6 +104,17 @@ void Point::store(te::ComputeOp op) {
                  task->getAccess(each).offset.replaceDims(indices), lanes, get(each.getValue()));
 }
 
+void storeAll(Task &task, plan::StageOp stage, MutableArrayRef<Point> points) {
+  while (!points.empty()) {
+    int64_t count = llvm::divideCeil(points.size(), llvm::divideCeil(points.size(), kStrands));
+    task.interleave(count, [&](int64_t index) {
+      for (te::ComputeOp op : stage.getComputes())
+        points[index].store(op);
+    });
+    points = points.drop_front(count);
+  }
+}
+
 bool liesAlong(Value scalar, unsigned axis, unsigned other) {
   return llvm::any_of(getAccessesBehind(scalar), [&](const Access &access) {
     return access.getStride(axis) == 1 && access.getStride(other) > 1;
@@ -98,6 +130,11 @@ Values getIdentities(Arithmetic &b, te::ComputeOp op, int64_t lanes) {
 Values combine(Arithmetic &b, te::ComputeOp op, ValueRange first, ValueRange second) {
   if (isSumOfFloats(op))
     return {b.apply<arith::AddFOp>(first.front(), second.front())};
+  // Which of two zeros is the greater is not worth the instructions that it takes to tell.
+  if (op.getSimpleCombiner() == te::Combiner::Max && isa<FloatType>(getElementType(first[0]))) {
+    Values both = b.spreadAlike({first[0], second[0]});
+    return {b.create<arith::MaximumFOp>(both[0], both[1], arith::FastMathFlags::nsz)};
+  }
   Block &combiner = op.getCombiner().front();
   DenseMap<Value, Value> values;
   for (size_t i : llvm::seq(first.size())) {

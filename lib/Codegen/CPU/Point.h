@@ -28,6 +28,8 @@ public:
 
 private:
   Value evaluate(mlir::Operation *op);
+  /// Null unless `op` is 1 / (1 + exp(-x)), or x times that.
+  Value evaluateSigmoid(mlir::Operation *op);
   Value evaluateRead(te::ReadOp read);
   Value evaluateBound(te::BoundOp bound);
 
@@ -36,6 +38,9 @@ private:
   int64_t lanes;
   llvm::DenseMap<Value, Value> scalars, tensors;
 };
+
+/// Carries out all the stores of `stage` at each of `points`, a few side by side.
+void storeAll(Task &task, plan::StageOp stage, llvm::MutableArrayRef<Point> points);
 
 /// Whether the reads behind a body's `scalar` are contiguous along `axis`, and not along `other`.
 bool liesAlong(Value scalar, unsigned axis, unsigned other);

@@ -10,6 +10,7 @@
 #include "Multiplier.h"
 #include "ScalarOps.h"
 #include "Stages.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "weft/Planning/Processor.h"
 
 using namespace mlir;
@@ -88,9 +89,8 @@ private:
       if (loops.getPacksLhs())
         pack(task, getLhs(rows.start, block.start), /*isTransposed=*/false, rows.count, block.count,
              lanes, packedLhs);
-      task.walk(tile[N], width, [&](const Span &columns) {
-        multiplyTile(rows, columns, block, nextWeights);
-      });
+      task.walk(tile[N], width,
+                [&](const Span &columns) { multiplyTile(rows, columns, block, nextWeights); });
     });
   }
 
@@ -111,20 +111,52 @@ private:
     };
     if (nextWeights.base)
       multiplier.eachTurn = sharePrefetching(rows, columns, nextWeights);
-    multiplier.build(task, sums, top, left);
+    AffineExpr remaining = terms - block.start - block.count;
+    Values held = multiplier.multiply(task);
 
-    // The epilogue is a loop, since a copy for each row would cost more to compile than it saves.
-    task.when(block.start + block.count - terms, [&] {
-      task.loop(rows.count, [&](AffineExpr row) {
-        for (const Span &vector : cutIntoVectors(task.getAll(columns.count), lanes)) {
-          AffineExpr column = vector.start + task.getLane();
-          Point point(task, {batch, rows.start + row, columns.start + column}, vector.count);
-          point.set(head.getResult(0), sums.load(task, top + row, left + column, vector.count));
-          for (te::ComputeOp op : stage.getComputes())
-            point.store(op);
-        }
+    if (hasShortEpilogue()) {
+      task.when(remaining - 1, [&] { multiplier.store(task, held, sums, top, left); });
+      task.when(-remaining, [&] {
+        const Value *next = held.begin();
+        runEpilogue(rows, columns, [&](AffineExpr, AffineExpr, int64_t) { return *next++; });
+      });
+      return;
+    }
+    multiplier.store(task, held, sums, top, left);
+    task.when(-remaining, [&] {
+      int64_t together =
+          std::max<int64_t>(kStrands / llvm::divideCeilSigned(columns.count, lanes), 1);
+      task.walk(rows, together, [&](const Span &some) {
+        runEpilogue(some, columns, [&](AffineExpr row, AffineExpr column, int64_t count) {
+          return sums.load(task, top + some.offset + row, left + column, count);
+        });
       });
     });
+  }
+
+  /// A short one takes the sums from their registers. A long one is a loop over a copy of them,
+  /// since its own values need the registers, and unrolling it would cost much time to compile.
+  bool hasShortEpilogue() {
+    constexpr size_t kMostOps = 12;
+    size_t ops = 0;
+    for (te::ComputeOp op : llvm::drop_begin(stage.getComputes()))
+      for (Operation &scalar : op.getElement().front())
+        ops += isa<math::MathDialect>(scalar.getDialect()) ? kMostOps : 1;
+    return ops + llvm::range_size(stage.getStores()) <= kMostOps;
+  }
+
+  void runEpilogue(const Span &rows, const Span &columns, const Matrix &getSum) {
+    SmallVector<Point, 0> points;
+    for (int64_t row : llvm::seq(rows.count)) {
+      for (const Span &vector : cutIntoVectors(task.getAll(columns.count), lanes)) {
+        AffineExpr column = vector.start + task.getLane();
+        points
+            .emplace_back(task, Indices{batch, rows.start + row, columns.start + column},
+                          vector.count)
+            .set(head.getResult(0), getSum(task.getAffineConstantExpr(row), column, vector.count));
+      }
+    }
+    storeAll(task, stage, points);
   }
 
   int64_t countRun() {
@@ -169,9 +201,11 @@ private:
     int64_t perTurn = loops.getPrefetches(), parts = kTermsPerTurn / perTurn;
     int64_t panels = llvm::divideCeilSigned(tile[N].count, kPanelColumns);
     AffineExpr row = isBlocked() || !loops.getByColumns() ? rows.offset : rows.start;
-    AffineExpr number = row.floorDiv(loops.getRows()) * llvm::divideCeilSigned(tile[N].count, width) +
-                        columns.offset.floorDiv(width);
-    AffineExpr start = (number.floorDiv(parts) % panels) * terms + (number % parts) * (depth / parts);
+    AffineExpr number =
+        row.floorDiv(loops.getRows()) * llvm::divideCeilSigned(tile[N].count, width) +
+        columns.offset.floorDiv(width);
+    AffineExpr start =
+        (number.floorDiv(parts) % panels) * terms + (number % parts) * (depth / parts);
     weights.base = task.advance(weights.base, getMemoryType(weights.element),
                                 task.getSimplifier().simplify(start * kPanelColumns));
     return [=, this](AffineExpr turn) {

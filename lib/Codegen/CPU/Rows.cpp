@@ -5,8 +5,8 @@
 //   pass 1   e = exp(x - greatest), kept in scratch memory;  total = sum(e)
 //   pass 2   store e / total
 
-#include "Stages.h"
 #include "ScalarOps.h"
+#include "Stages.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -78,13 +78,14 @@ private:
         states.append(getIdentities(task, op, lanes));
     size_t perVector = states.size() / vectors;
 
-    states = task.walk(task.getAll(columns), vectors * lanes, states,
-                       [&](const Span &piece, Values next) {
-                         for (auto [i, vector] : llvm::enumerate(cutIntoVectors(piece, lanes)))
-                           buildVector(pass, row, vector,
-                                       MutableArrayRef(next).slice(i * perVector, perVector));
-                         return next;
-                       });
+    auto buildPiece = [&](const Span &piece, Values next) {
+      SmallVector<Span> parts = cutIntoVectors(piece, lanes);
+      task.interleave(std::ssize(parts), [&](int64_t i) {
+        buildVector(pass, row, parts[i], MutableArrayRef(next).slice(i * perVector, perVector));
+      });
+      return next;
+    };
+    states = task.walk(task.getAll(columns), vectors * lanes, states, buildPiece);
 
     size_t first = 0;
     for (te::ComputeOp op : pass.reductions) {

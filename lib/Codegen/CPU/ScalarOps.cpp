@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -83,6 +84,21 @@ Value buildMath(Arithmetic &b, Operation *op, ValueRange operands) {
   if (isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::FloorOp, math::RsqrtOp, math::SqrtOp>(op))
     return repeat(b, op, operands);
   return callLibrary(b, isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect(), operands);
+}
+
+/// A general maximum or minimum takes several instructions to mind NaNs and the signs of zeros. One
+/// with a constant, as in a ReLU, need not.
+Value buildLimit(Arithmetic &b, Operation *op, ValueRange operands) {
+  APFloat limit(0.0F);
+  if (!op->getResult(0).getType().isF32() ||
+      !matchPattern(op->getOperand(1), m_ConstantFloat(&limit)) || limit.isNaN() ||
+      limit.isNegZero())
+    return repeat(b, op, operands);
+  if (isa<arith::MinimumFOp>(op))
+    return lowerTo(b, operands[0], limit.convertToFloat());
+  Value raised = raiseTo(b, operands[0], limit.convertToFloat());
+  // -0 + 0 is 0.
+  return limit.isZero() ? b.apply<arith::AddFOp>(raised, b.f32(0)) : raised;
 }
 
 Value buildIntegerToFloat(Arithmetic &b, Value value, Type type, bool isSigned) {
@@ -191,6 +207,7 @@ Value buildScalarOp(Arithmetic &b, Operation *op, ValueRange scalarsOrVectors) {
       .Case([&](arith::BitcastOp) {
         return decode(b, b.convert<arith::BitcastOp>(encode(b, x, from), getMemoryType(to)), to);
       })
+      .Case<arith::MaximumFOp, arith::MinimumFOp>([&](auto) { return buildLimit(b, op, operands); })
       .Case<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(
           [&](auto) { return buildDivision(b, op, x, operands[1]); })
       .Case<arith::ShLIOp, arith::ShRUIOp, arith::ShRSIOp>(

@@ -3,6 +3,7 @@
 // are what keeps the multipliers busy while a sum waits for its last term.
 
 #include "Stages.h"
+#include "weft/Analysis/Reductions.h"
 #include "weft/Analysis/Window.h"
 
 using namespace mlir;
@@ -11,33 +12,40 @@ namespace weft::cpu {
 
 /// The sliding digit of a window's taps is unrolled, and the digits above and below it are loops.
 /// Neighbouring positions then load the same inputs in the same turn, and LLVM keeps one of each.
-static void reduce(Task &task, te::ComputeOp op, MutableArrayRef<Point> points, int64_t unrolled) {
-  int64_t below = unrolled > 1 ? findSlidingDigit(op).unit : 1;
-  int64_t above = op.getReductionExtents().front() / (unrolled * below);
-  size_t results = op.getNumResults();
+static void reduce(Task &task, ArrayRef<te::ComputeOp> ops, MutableArrayRef<Point> points,
+                   int64_t unrolled) {
+  te::ComputeOp first = ops.front();
+  int64_t below = unrolled > 1 ? findSlidingDigit(first).unit : 1;
+  int64_t above = first.getReductionExtents().front() / (unrolled * below);
+  auto forEachState = [&](ArrayRef<Value> states, auto visit) {
+    for (Point &point : points) {
+      for (te::ComputeOp op : ops) {
+        visit(point, op, Values(states.take_front(op.getNumResults())));
+        states = states.drop_front(op.getNumResults());
+      }
+    }
+  };
 
   Values states;
   for (const Point &point : points)
-    states.append(getIdentities(task, op, point.getLanes()));
+    for (te::ComputeOp op : ops)
+      states.append(getIdentities(task, op, point.getLanes()));
   states = task.loop(above, states, [&](AffineExpr high, Values outer) {
     return task.loop(below, std::move(outer), [&](AffineExpr low, const Values &inner) {
       Values next;
-      for (auto [index, point] : llvm::enumerate(points)) {
-        Values state(ArrayRef(inner).slice(index * results, results));
+      forEachState(inner, [&](const Point &point, te::ComputeOp op, Values state) {
         for (int64_t tap : llvm::seq(unrolled))
           state = point.extend((high * unrolled + tap) * below + low, point.getLanes())
                       .accumulate(op, state);
         next.append(state);
-      }
+      });
       return next;
     });
   });
-
-  for (auto [index, point] : llvm::enumerate(points)) {
-    Values values = conclude(task, op, ArrayRef(states).slice(index * results, results));
-    for (auto [tensor, value] : llvm::zip_equal(op.getResults(), values))
+  forEachState(states, [&](Point &point, te::ComputeOp op, const Values &state) {
+    for (auto [tensor, value] : llvm::zip_equal(op.getResults(), conclude(task, op, state)))
       point.set(tensor, value);
-  }
+  });
 }
 
 static void sweepRegisters(Task &task, const TiledStage &stage, AffineExpr line,
@@ -48,20 +56,16 @@ static void sweepRegisters(Task &task, const TiledStage &stage, AffineExpr line,
       points.emplace_back(task, Indices{line, positions.start + row, vector.start + task.getLane()},
                           vector.count);
 
-  auto ops = llvm::to_vector(plan::StageOp(stage.op).getComputes());
-  for (te::ComputeOp op : ops) {
-    if (!op.isReduction())
-      continue;
-    // What its body reads of the stage's maps is computed before its loop.
-    for (te::ReadOp read : op.getReads())
-      if (isa<TensorType>(read.getSourceType()))
-        for (Point &point : points)
-          point.get(read.getSource());
-    reduce(task, op, points, op == ops.front() ? stage.loops.getDepth() : 1);
+  for (auto [index, group] : llvm::enumerate(groupReductions(stage.op))) {
+    // What a body reads of the stage's maps is computed before its loop.
+    for (te::ComputeOp op : group)
+      for (te::ReadOp read : op.getReads())
+        if (isa<TensorType>(read.getSourceType()))
+          for (Point &point : points)
+            point.get(read.getSource());
+    reduce(task, group, points, index == 0 ? stage.loops.getDepth() : 1);
   }
-  for (Point &point : points)
-    for (te::ComputeOp op : ops)
-      point.store(op);
+  storeAll(task, stage.op, points);
 }
 
 void buildSweep(Task &task, const TiledStage &stage) {

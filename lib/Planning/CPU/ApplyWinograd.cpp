@@ -3,11 +3,11 @@
 //
 //   v[tile, 36, c]  = B' x[6 x 6 inputs of the tile, c] B
 //   m[tile, 36, o]  = sum over c of v[tile, 36, c] * u[36, c, o]      u = G w G' is a weight
-//   y[4 x 4, o]     = A' m[tile, 36, o] A                             whole tiles, so y may be larger
-//   the stage's own maps, of y
+//   y[4 x 4, o]     = A' m[tile, 36, o] A                             whole tiles, so y may be
+//   larger the stage's own maps, of y
 //
 // A row of 6 inputs and one of 3 weights are polynomials, evaluated at 0, +-a, +-b and infinity.
-// With a = 5/8 and b = 3/2 every constant of B and A is exact in f32, and the error is about a third
+// With a = 5/8 and b = 3/2 every constant of B and A is exact in f32, and the error is two fifths
 // of what the usual 1 and 2 give.
 //
 // Assumes that layouts are not yet assigned.
@@ -46,8 +46,8 @@ struct Algebra {
     return arith::AddFOp::create(builder, loc, x, y, fuses);
   }
   Value scale(double factor, Value x) const {
-    Value constant =
-        arith::ConstantOp::create(builder, loc, builder.getF32FloatAttr(static_cast<float>(factor)));
+    Value constant = arith::ConstantOp::create(builder, loc,
+                                               builder.getF32FloatAttr(static_cast<float>(factor)));
     return arith::MulFOp::create(builder, loc, x, constant, arith::FastMathFlags::contract);
   }
 
@@ -95,9 +95,10 @@ SmallVector<Value> transformSquare(const Algebra &f, Row (*transform)(const Alge
                                    function_ref<Value(int64_t row, int64_t column)> getElement) {
   SmallVector<Row> columns;
   for (int64_t column : llvm::seq(kInputs))
-    columns.push_back(transform(f, llvm::map_to_vector<kInputs>(llvm::seq(kInputs), [&](int64_t row) {
-                                  return getElement(row, column);
-                                })));
+    columns.push_back(
+        transform(f, llvm::map_to_vector<kInputs>(llvm::seq(kInputs), [&](int64_t row) {
+                    return getElement(row, column);
+                  })));
   SmallVector<Value> square;
   for (size_t row : llvm::seq(columns.front().size()))
     square.append(transform(
@@ -229,9 +230,11 @@ private:
     te::ComputeOp op = build(inside);
     simplifyBody(op);
     for (OpResult result : op.getResults())
-      plan::StoreOp::create(inside, loc, result, buffer,
-                            getIndicesAttr(op.getContext(), IndexSimplifier(op.getShape()).simplify(
-                                                                getIndices(result.getResultNumber()))));
+      plan::StoreOp::create(
+          inside, loc, result, buffer,
+          getIndicesAttr(
+              op.getContext(),
+              IndexSimplifier(op.getShape()).simplify(getIndices(result.getResultNumber()))));
     return buffer;
   }
 
@@ -260,7 +263,8 @@ private:
     guard.append(beyond);
     Value zero = arith::ConstantOp::create(body, loc, body.getF32FloatAttr(0));
     return te::ReadOp::create(body, loc, conv.input.getSource(),
-                              substitute(conv.input.getIndices(), point), ValueRange(), guard, zero);
+                              substitute(conv.input.getIndices(), point), ValueRange(), guard,
+                              zero);
   }
 
   Value buildInputs() {
@@ -305,7 +309,8 @@ private:
   Value buildProducts(Value inputs, Value weights) {
     auto multiply = [&](OpBuilder &body) {
       Value input = read(body, inputs, {axes[1], axes[0], axes[3]});
-      return arith::MulFOp::create(body, loc, input, read(body, weights, {axes[0], axes[2], axes[3]}));
+      return arith::MulFOp::create(body, loc, input,
+                                   read(body, weights, {axes[0], axes[2], axes[3]}));
     };
     return addStage(
         {allTiles, kProducts, out},
@@ -346,11 +351,17 @@ private:
 };
 
 struct ApplyWinogradPass : impl::ApplyWinogradBase<ApplyWinogradPass> {
+  using Base::Base;
+
+  bool isKept(te::ComputeOp op) const {
+    return llvm::any_of(getNodeNames(op.getLoc()),
+                        [&](StringRef name) { return llvm::is_contained(keptNodes, name); });
+  }
+
   void runOnOperation() override {
-    if (getenv("NOWINO")) return;
     for (auto stage : getOperation().getOps<plan::StageOp>())
       if (std::optional<Convolution> convolution = Convolution::match(stage);
-          convolution && convolution->isFasterTransformed())
+          convolution && convolution->isFasterTransformed() && !isKept(convolution->product.op))
         Rewriter(stage, *convolution).rewrite();
     eraseUnused(getOperation());
   }

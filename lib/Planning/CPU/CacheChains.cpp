@@ -1,19 +1,18 @@
 // A chain saves the trips of its intermediates to the shared cache and back. It pays by reading its
-// weights once for each slab unless they stay in L2, and by register tiles that a slab leaves ragged.
-// Every slabbing of every stage is followed as far as it goes, and a dynamic program picks the
-// chains that save the most between them.
+// weights once for each slab unless they stay in L2, and by register tiles that a slab leaves
+// ragged. Every slabbing of every stage is followed as far as it goes, and a dynamic program picks
+// the chains that save the most between them.
 
 #include "CacheChains.h"
 
 #include "LoopModel.h"
+#include "Tasks.h"
 #include "lib/Planning/StageQueries.h"
 
 using namespace mlir;
 
 namespace weft {
 namespace {
-
-double knob(const char *name, double otherwise) { const char *v = getenv(name); return v ? atof(v) : otherwise; }
 
 /// Longer chains seldom keep their weights in L2, and compile apart from their like.
 constexpr size_t kMostLinks = 8;
@@ -24,8 +23,8 @@ int64_t getBytes(Value buffer) { return plan::getBufferBytes(cast<MemRefType>(bu
 
 class ChainFinder {
 public:
-  ChainFinder(ArrayRef<plan::StageOp> stages, const Processor &processor)
-      : stages(stages), processor(processor), roomBytes(processor.l2Bytes * knob("ROOM", 0.5)) {}
+  ChainFinder(ArrayRef<plan::StageOp> stages, const Processor &processor, Fusion fusion)
+      : stages(stages), processor(processor), fusion(fusion), roomBytes(processor.l2Bytes / 2) {}
 
   std::vector<CacheChain> find() {
     // The first chain of the best way to run the stages from each on, and all that way saves.
@@ -55,21 +54,27 @@ private:
   bool spills(Value buffer) const { return getBytes(buffer) > roomBytes; }
 
   SmallVector<Slabbing> getCandidates(plan::StageOp stage) const {
+    if (fusion < Fusion::Reuse)
+      return {};
     int64_t stored = 0;
     for (Value buffer : getStoredBuffers({{stage, {}}}))
       stored += spills(buffer) ? getBytes(buffer) : 0;
     // Slabs far smaller than the cache gain nothing more.
-    constexpr int64_t kMostSpare = 16;
+    constexpr int64_t kMostSpare = 16, kMostSlabsOfSmall = 4;
     return llvm::filter_to_vector(getSlabbings(stage), [&](Slabbing slabbing) {
       int64_t bytes = stored / slabbing.count;
-      return bytes <= roomBytes && bytes * kMostSpare >= roomBytes && suits(stage, slabbing);
+      bool isWorthwhile = bytes * kMostSpare >= roomBytes ||
+                          (fusion == Fusion::Reuse && slabbing.count <= kMostSlabsOfSmall);
+      return bytes <= roomBytes && isWorthwhile && suits(stage, slabbing);
     });
   }
 
   bool suits(plan::StageOp stage, Slabbing slabbing) const {
     constexpr unsigned kColumns = 2;
+    int64_t fewest =
+        fusion == Fusion::Reuse ? 2 : std::min(kFewestSlabs, countTasks(stage, processor));
     return (slabbing.axis != kColumns || slabbing.unit % kPanelColumns == 0) &&
-           slabbing.count >= std::min<int64_t>(knob("FEWEST", kFewestSlabs), countTasks(stage, processor));
+           slabbing.count >= fewest;
   }
 
   /// Adds the next stage, if it reads from `chain` and can follow all that it reads.
@@ -80,7 +85,8 @@ private:
     std::optional<Slabbing> found;
     for (auto [producer, slabbing] : chain) {
       SetVector<Value> stored = getStoredBuffers({{producer, slabbing}});
-      if (llvm::none_of(next.getLoads(), [&](te::ReadOp r) { return stored.contains(r.getSource()); }))
+      if (llvm::none_of(next.getLoads(),
+                        [&](te::ReadOp r) { return stored.contains(r.getSource()); }))
         continue;
       if (found && !follows(next, *found, producer, slabbing))
         return false;
@@ -103,7 +109,7 @@ private:
   }
 
   double countCyclesSaved(const CacheChain &chain) const {
-    double kBytesPerCycle = knob("L3", 16);
+    constexpr double kBytesPerCycle = 8;
     int64_t slabs = chain.front().slabbing.count;
     SetVector<Value> stored = getStoredBuffers(chain);
     double cycles = 0, savedBytes = 0, sharedBytes = 0;
@@ -132,9 +138,13 @@ private:
       if (spills(buffer) && !isOwnedBy(chain, buffer))
         savedBytes -= getBytes(buffer);
     if (sharedBytes > roomBytes)
-      savedBytes -= sharedBytes * (slabs - 1) * knob("RESTREAM", 1);
+      savedBytes -= sharedBytes * (slabs - 1);
     // Of chains that save alike, the one with the fewest slabs has the least overhead.
     constexpr double kSlabCycles = 500;
+    // More than any chain can lose.
+    constexpr double kForcedJoinCycles = 1e12;
+    if (fusion == Fusion::Reuse)
+      cycles += (chain.size() - 1) * kForcedJoinCycles;
     return cycles + savedBytes / kBytesPerCycle - slabs * kSlabCycles;
   }
 
@@ -148,15 +158,16 @@ private:
 
   ArrayRef<plan::StageOp> stages;
   const Processor &processor;
+  Fusion fusion;
   /// What a slab may take of L2, and what the weights may.
   int64_t roomBytes;
 };
 
 } // namespace
 
-std::vector<CacheChain> formCacheChains(ArrayRef<plan::StageOp> stages,
-                                        const Processor &processor) {
-  return ChainFinder(stages, processor).find();
+std::vector<CacheChain> formCacheChains(ArrayRef<plan::StageOp> stages, const Processor &processor,
+                                        Fusion fusion) {
+  return ChainFinder(stages, processor, fusion).find();
 }
 
 } // namespace weft

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "weft/Analysis/Slabs.h"
+#include "weft/Planning/Fusion.h"
 #include "weft/Planning/Processor.h"
 
 namespace weft {
@@ -15,8 +16,9 @@ struct SlabbedStage {
 /// Each slab of a stage needs only the same slab of those before it. A stage alone is not cut.
 using CacheChain = llvm::SmallVector<SlabbedStage>;
 
-/// Cuts `stages`, none of which is recurrent, into consecutive chains.
+/// Cuts `stages`, none of which is recurrent, into consecutive chains. `Reuse` joins all the stages
+/// that it can, `Auto` those that are faster so, and the lower levels none.
 std::vector<CacheChain> formCacheChains(llvm::ArrayRef<plan::StageOp> stages,
-                                        const Processor &processor);
+                                        const Processor &processor, Fusion fusion);
 
 } // namespace weft

@@ -1,8 +1,8 @@
 // Schedules the flattened stages for a processor, and puts them in kernels.
 //
-// The stages of a recurrence are one kernel, which is called for each tick. So are those of a chain,
-// whose tasks each take one slab through all of them and keep what they pass on in the thread's
-// scratch memory.
+// The stages of a recurrence are one kernel, which is called for each tick. So are those of a
+// chain, whose tasks each take one slab through all of them and keep what they pass on in the
+// thread's scratch memory.
 
 #include "CacheChains.h"
 #include "LoopModel.h"
@@ -71,13 +71,14 @@ private:
     for (Value buffer : kernel.getBuffers()) {
       auto temporary = buffer.getDefiningOp<plan::TemporaryOp>();
       if (!temporary || temporary.getZeroed() ||
-          !llvm::all_of(buffer.getUsers(), [&](Operation *user) { return kernel->isAncestor(user); }))
+          !llvm::all_of(buffer.getUsers(),
+                        [&](Operation *user) { return kernel->isAncestor(user); }))
         continue;
       if (std::optional<Reindexing> local = putSlabsFirst(temporary, kernel.getBlocks())) {
         int64_t offset = kernel.getSharedBytes();
         makeLocal(temporary, *local, offset);
-        kernel.setSharedBytes(
-            llvm::alignTo(offset + plan::getBufferBytes(local->type) / kernel.getBlocks(), kLineBytes));
+        kernel.setSharedBytes(llvm::alignTo(
+            offset + plan::getBufferBytes(local->type) / kernel.getBlocks(), kLineBytes));
       }
     }
   }
@@ -101,8 +102,8 @@ private:
 
 struct FormCallsPass : impl::FormCallsBase<FormCallsPass> {
   using Base::Base;
-  FormCallsPass(const Processor &given, bool fuse)
-      : Base({given.name.str(), fuse}), given(&given) {}
+  FormCallsPass(const Processor &given, Fusion fusion)
+      : Base({given.name.str(), fusion}), given(&given) {}
 
   void runOnOperation() override {
     const Processor *found = given ? given : findProcessor(processor);
@@ -118,12 +119,9 @@ struct FormCallsPass : impl::FormCallsBase<FormCallsPass> {
       if (together.empty()) {
         together = findRecurrence(rest.front());
         builder.buildRecurrence(together);
-      } else if (fuse) {
-        for (const CacheChain &chain : formCacheChains(together, *found))
-          builder.buildChain(chain);
       } else {
-        for (plan::StageOp stage : together)
-          builder.buildAlone(stage);
+        for (const CacheChain &chain : formCacheChains(together, *found, fusion))
+          builder.buildChain(chain);
       }
       rest = rest.drop_front(together.size());
     }
@@ -134,8 +132,8 @@ struct FormCallsPass : impl::FormCallsBase<FormCallsPass> {
 
 } // namespace
 
-std::unique_ptr<Pass> createFormCalls(const Processor &processor, bool fuse) {
-  return std::make_unique<FormCallsPass>(processor, fuse);
+std::unique_ptr<Pass> createFormCalls(const Processor &processor, Fusion fusion) {
+  return std::make_unique<FormCallsPass>(processor, fusion);
 }
 
 } // namespace weft

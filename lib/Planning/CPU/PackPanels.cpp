@@ -89,8 +89,8 @@ void pack(te::ReadOp read, plan::StageOp stage) {
     if (axis != lanes)
       addAxis(layout, read, axis);
     else if (hasPanels)
-      layout.add(column.floorDiv(kPanelColumns), llvm::divideCeil(domain[axis], kPanelColumns), axis,
-                 kPanelColumns);
+      layout.add(column.floorDiv(kPanelColumns), llvm::divideCeil(domain[axis], kPanelColumns),
+                 axis, kPanelColumns);
   }
   if (hasPanels)
     layout.add(column % kPanelColumns, kPanelColumns, lanes, 1);
@@ -101,7 +101,8 @@ void pack(te::ReadOp read, plan::StageOp stage) {
   constexpr int64_t kMostGrowth = 2;
   int64_t elements = ShapedType::getNumElements(layout.shape);
   int64_t stored = weight.getType().getNumElements();
-  AffineExpr offset = IndexSimplifier(domain).simplify(flatten(layout.indices, layout.shape, context));
+  AffineExpr offset =
+      IndexSimplifier(domain).simplify(flatten(layout.indices, layout.shape, context));
   if (elements > (hasPanels ? kPanelColumns : kMostGrowth) * stored ||
       (elements == stored && read.getGuard().empty() && Access(read).offset == offset))
     return;
@@ -111,11 +112,13 @@ void pack(te::ReadOp read, plan::StageOp stage) {
   te::ComputeOp packed = te::buildMap(builder, loc, layout.shape, [&](OpBuilder &body) {
     IndexVector guard = substitute(read.getGuard(), layout.point);
     guard.push_back(domain[lanes] - 1 - layout.point[lanes]);
-    Value fill = read.getOtherwise()
-                     ? body.clone(*read.getOtherwise().getDefiningOp())->getResult(0)
-                     : arith::ConstantOp::create(body, loc, body.getZeroAttr(read.getType())).getResult();
+    Value fill =
+        read.getOtherwise()
+            ? body.clone(*read.getOtherwise().getDefiningOp())->getResult(0)
+            : arith::ConstantOp::create(body, loc, body.getZeroAttr(read.getType())).getResult();
     return te::ReadOp::create(body, loc, weight.getContents(),
-                              substitute(read.getIndices(), layout.point), ValueRange(), guard, fill);
+                              substitute(read.getIndices(), layout.point), ValueRange(), guard,
+                              fill);
   });
   simplifyBody(packed);
   redirect(read,

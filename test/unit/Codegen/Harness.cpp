@@ -215,7 +215,10 @@ Outcome KernelTest::run(const std::string &text, std::vector<HostTensor> inputs)
   }
 
   Outcome outcome;
-  emulate(program, inputs, *target, outcome);
+  if (processor)
+    outcome.actual = runOnCpu(*OwningOpRef(program.clone()), inputs, *processor);
+  else
+    emulate(program, inputs, *target, outcome);
   if (auto expected = runProgram(program, inputs)) {
     outcome.expected = *expected;
   } else {

@@ -1,7 +1,9 @@
-// Runs a plan's kernels on the emulator, and the same plan in the reference interpreter.
+// Runs a plan's kernels on the emulator or the CPU, and the same plan in the reference interpreter.
 #pragma once
 
+#include "dialects/Plan/Plan.h"
 #include "weft/Codegen/CUDA/Compiler.h"
+#include "weft/Planning/Processor.h"
 #include "weft/Reference/HostTensor.h"
 #include "weft/emulator.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -52,6 +54,12 @@ protected:
   /// `--gtest_random_seed` draws other cases.
   std::mt19937 random;
   const Target *target = findTarget("sm_80");
+  /// If set, `run` takes flattened stages that are in no kernel yet, and runs them on the CPU.
+  const Processor *processor = nullptr;
 };
+
+/// Schedules `program`'s stages for `processor`, and gives its outputs.
+std::vector<HostTensor> runOnCpu(plan::ProgramOp program, llvm::ArrayRef<HostTensor> inputs,
+                                 const Processor &processor);
 
 } // namespace weft::test

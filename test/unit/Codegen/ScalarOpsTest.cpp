@@ -1,4 +1,4 @@
-// Every scalar op, on every pair of a type's awkward values.
+// Every scalar op, on every pair of a type's awkward values, on the GPU and on each processor.
 
 #include "test/unit/Codegen/Harness.h"
 
@@ -14,16 +14,18 @@ constexpr StringRef kIntegers[] = {"i1", "i8", "i16", "i32", "i64"};
 
 int getWidth(StringRef type) { return std::stoi(type.drop_until(llvm::isDigit).str()); }
 
-class ScalarOpsTest : public KernelTest {
+class ScalarOpsTest : public KernelTest, public testing::WithParamInterface<const char *> {
 protected:
+  ScalarOpsTest() { processor = findProcessor(GetParam()); }
+
   /// Adds an output: `op`, of %a and %b of type $T, giving `type`.
   void add(const llvm::Twine &op, StringRef type = "$T") {
     std::string port = str(count++);
     buffers += fill("%y$n = plan.output $n : memref<$Px$R>\n", {{"n", port}, {"R", type.str()}});
     ops += fill(R"(
       %t$n = te.compute [d0 = $P] : tensor<$Px$R> {
-        %a = te.read %x[d0 floordiv $N] : memref<$Nx$T>
-        %b = te.read %x[d0 mod $N] : memref<$Nx$T>
+        %a = te.read %x[d0 mod $N] : memref<$Nx$T>
+        %b = te.read %x[d0 floordiv $N] : memref<$Nx$T>
         %r = $op
         te.yield %r : $R
       }
@@ -35,14 +37,13 @@ protected:
   void check(StringRef type, llvm::ArrayRef<double> values, double tolerance, double floor = 0) {
     SCOPED_TRACE(type.str() + "\n" + std::exchange(legend, ""));
     size_t points = values.size() * values.size();
-    std::string program = fill(R"(plan.program {
-        %x = plan.input 0 : memref<$Nx$T>
-        $buffers
+    std::string stage = processor ? "plan.stage { $ops }" : R"(
         plan.kernel @k blocks $blocks threads 64 shared 0 {
           plan.stage as #plan.points<threads = 64, vector = 1> { $ops }
-        }
-      })",
+        })";
+    std::string program = fill("plan.program { %x = plan.input 0 : memref<$Nx$T> $buffers $stage }",
                                {{"buffers", std::exchange(buffers, "")},
+                                {"stage", stage},
                                 {"ops", std::exchange(ops, "")},
                                 {"blocks", str(llvm::divideCeil(points, 64))},
                                 {"P", str(points)},
@@ -88,7 +89,7 @@ private:
   int count = 0;
 };
 
-TEST_F(ScalarOpsTest, ExactFloatOps) {
+TEST_P(ScalarOpsTest, ExactFloatOps) {
   for (StringRef type : kFloats) {
     for (StringRef op : {"addf", "subf", "mulf", "divf", "remf", "maximumf", "minimumf"})
       add("arith." + op + " %a, %b : $T");
@@ -111,7 +112,7 @@ TEST_F(ScalarOpsTest, ExactFloatOps) {
   }
 }
 
-TEST_F(ScalarOpsTest, TranscendentalOps) {
+TEST_P(ScalarOpsTest, TranscendentalOps) {
   // One unit in the last place of f16, and a few of the others.
   for (auto [type, tolerance, floor] :
        {std::tuple("f16", 1e-3, 1e-4), std::tuple("f32", 6e-7, 1e-37),
@@ -124,7 +125,7 @@ TEST_F(ScalarOpsTest, TranscendentalOps) {
   }
 }
 
-TEST_F(ScalarOpsTest, IntegerOps) {
+TEST_P(ScalarOpsTest, IntegerOps) {
   for (StringRef type : kIntegers) {
     for (StringRef op :
          {"addi", "subi", "muli", "divsi", "divui", "remsi", "remui", "maxsi", "maxui", "minsi",
@@ -148,6 +149,41 @@ TEST_F(ScalarOpsTest, IntegerOps) {
     // The extremes saturate to the type's own.
     check(type,
           {0, 1, -1, 2, -2, 7, 8, 15, 16, 31, 32, 63, 64, -100, 0x1010001, 0x1p32, 1e30, -1e30}, 0);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, ScalarOpsTest,
+                         testing::Values("sm_80", "cpu-avx512", "cpu-avx2", "cpu-sse2"));
+
+/// The functions that a processor computes in its vectors, at points all over their ranges.
+TEST_F(KernelTest, VectorFunctionsAreWithinAFewUnitsOfTheLastPlace) {
+  constexpr int kPoints = 1 << 16;
+  for (const Processor &each : getProcessors()) {
+    processor = &each;
+    for (auto [op, reach] :
+         {std::pair("exp", 105.0), std::pair("erf", 5.0), std::pair("tanh", 10.0)}) {
+      SCOPED_TRACE(each.name.str() + " " + op);
+      // Half are spread evenly, and half crowd towards zero.
+      std::vector<double> values(kPoints);
+      for (double &value : values)
+        value = std::ldexp((random() / 0x1p31 - 1) * reach,
+                           pick({0, -1}) * static_cast<int>(random() % 40));
+      std::string program = fill(R"(plan.program {
+          %x = plan.input 0 : memref<$Nxf32>
+          %y = plan.output 0 : memref<$Nxf32>
+          plan.stage {
+            %t = te.compute [d0 = $N] : tensor<$Nxf32> {
+              %a = te.read %x[d0] : memref<$Nxf32>
+              %r = math.$op %a : f32
+              te.yield %r : f32
+            }
+            plan.store %t to %y[d0] : tensor<$Nxf32>, memref<$Nxf32>
+          }
+        })",
+                                 {{"N", str(kPoints)}, {"op", op}});
+      expectClose(run(program, {makeTensor("tensor<" + str(kPoints) + "xf32>", values)}), 6e-7,
+                  1e-37);
+    }
   }
 }
 

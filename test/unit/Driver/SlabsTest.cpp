@@ -106,8 +106,8 @@ TEST(Slabs, AgreeWithBruteForce) {
     CompileOptions options;
     options.fusion = seed % 4 ? Fusion::Vertical : Fusion::Horizontal;
     PassManager pm(&context);
-    addOptimizationPasses(pm, options);
-    addStagingPasses(pm, options);
+    addOptimizationPasses(pm, options, BackEnd::CUDA);
+    addStagingPasses(pm, options, BackEnd::CUDA);
     ASSERT_TRUE(succeeded(pm.run(*imported.module)));
 
     SmallVector<plan::StageOp> stages;

@@ -18,11 +18,12 @@ namespace {
 
 using runtime::cpu::ThreadPool;
 using testing::Each;
+using Order = ThreadPool::Order;
 
 /// How often each task of one tick ran.
-std::vector<int> countRuns(ThreadPool &pool, uint32_t tasks) {
+std::vector<int> countRuns(ThreadPool &pool, uint32_t tasks, Order order = Order::Ascending) {
   std::vector<int> runs(tasks);
-  pool.run(tasks, [&](uint32_t task, uint32_t) { ++runs[task]; });
+  pool.run(tasks, [&](uint32_t task, uint32_t) { ++runs[task]; }, order);
   return runs;
 }
 
@@ -46,8 +47,24 @@ TEST(ThreadPoolTest, RunsEveryTaskOnce) {
   for (uint32_t size : {1, 2, 3, 4, 7, 16}) {
     ThreadPool pool(size);
     for (uint32_t tasks = 0; tasks < 70; ++tasks)
-      ASSERT_THAT(countRuns(pool, tasks), Each(1)) << tasks << " tasks on " << size;
+      for (Order order : {Order::Ascending, Order::Descending})
+        ASSERT_THAT(countRuns(pool, tasks, order), Each(1)) << tasks << " tasks on " << size;
     ASSERT_THAT(countRuns(pool, 100'003), Each(1)) << size;
+  }
+}
+
+TEST(ThreadPoolTest, TakesItsShareInTheOrderAsked) {
+  for (uint32_t size : {1, 2}) {
+    ThreadPool pool(size);
+    // A worker is held in its first task, and so cannot take the caller's before it does.
+    std::atomic<int> first = -1;
+    auto body = [&](uint32_t task, uint32_t thread) {
+      if (thread == 0 && first < 0)
+        first = static_cast<int>(task);
+      eventually([&] { return first >= 0; });
+    };
+    pool.run(8, body, Order::Descending);
+    EXPECT_EQ(first, 8 / size - 1);
   }
 }
 

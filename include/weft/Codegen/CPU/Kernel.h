@@ -10,8 +10,8 @@ namespace weft::cpu {
 constexpr llvm::StringLiteral kEntryName = "kernel";
 
 struct KernelModule {
-  /// In the `scf`, `vector`, `arith`, `math` and `llvm` dialects. It names no buffer and no node, so
-  /// kernels that do the same to other buffers are equal.
+  /// In the `scf`, `vector`, `arith`, `math` and `llvm` dialects. It names no buffer and no node,
+  /// so kernels that do the same to other buffers are equal.
   ///
   /// Its one function is a `bundle::Call`'s. The arguments are `KernelOp::getBuffers`, and then the
   /// status word.
