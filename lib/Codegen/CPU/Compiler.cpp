@@ -21,6 +21,7 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar.h"
@@ -110,6 +111,8 @@ void prepare(MLIRContext &context) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    // That pass would hoist the constants of an epilogue into the registers that the sums need.
+    llvm::cl::getRegisteredOptions()["disable-machine-licm"]->addOccurrence(0, "", "true");
   });
   DialectRegistry registry;
   getDependentDialects(registry);

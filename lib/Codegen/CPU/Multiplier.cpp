@@ -1,19 +1,32 @@
 #include "Multiplier.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
 using namespace mlir;
 
 namespace weft::cpu {
+
+/// Keeps a load where it is. LLVM would gather its neighbours from later terms, or hold its value
+/// for a later row, and spill sums to make room.
+static Value pin(Value value) {
+  if (auto load = value.getDefiningOp<LLVM::LoadOp>()) {
+    load.setVolatile_(true);
+    load.setInvariant(false);
+  }
+  return value;
+}
 
 Values Multiplier::multiply(Nest &nest) const {
   SmallVector<Span> vectors = cutIntoVectors(nest.getAll(columns), lanes);
   AffineExpr lane = nest.getLane();
 
   auto addTerm = [&](AffineExpr term, Values &tile) {
-    Values right = llvm::map_to_vector(
-        vectors, [&](const Span &vector) { return rhs(term, vector.start + lane, vector.count); });
+    Values right = llvm::map_to_vector(vectors, [&](const Span &vector) {
+      return pin(rhs(term, vector.start + lane, vector.count));
+    });
     Value *sum = tile.begin();
     for (int64_t row : llvm::seq(rows)) {
-      Value left = lhs(nest.getAffineConstantExpr(row), term, 1);
+      Value left = pin(lhs(nest.getAffineConstantExpr(row), term, 1));
       for (Value vector : right) {
         *sum = nest.multiplyAdd(left, vector, *sum);
         ++sum;

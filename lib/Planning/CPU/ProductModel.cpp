@@ -41,11 +41,6 @@ bool isReadInPlace(Value factor, unsigned axis, int64_t shortestRun) {
          (axis == K || isWeight(access.buffer));
 }
 
-/// Whether neighbouring rows read the same element in one turn, as they do when taps are innermost.
-bool overlapsNextRow(const Access &access) {
-  return access.getStride(K) == 1 && access.getStride(M) > 0 && access.getStride(M) < kTermsPerTurn;
-}
-
 class ProductModel {
 public:
   ProductModel(plan::StageOp stage, const Processor &processor)
@@ -58,8 +53,7 @@ public:
     Operation *multiply = head.getYielded().front().getDefiningOp();
     Value lhs = multiply->getOperand(0), rhs = multiply->getOperand(1);
     SmallVector<Access, 0> left = getAccessesBehind(lhs), right = getAccessesBehind(rhs);
-    RegisterTile registers =
-        chooseRegisters(processor, extents[M], extents[N], llvm::any_of(left, overlapsNextRow));
+    RegisterTile registers = chooseRegisters(processor, extents[M], extents[N]);
     loops = {plan::Nest::Product, extents, registers.rows, registers.vectors, processor.lanes};
     columnUnit = std::lcm(loops.vectors * loops.lanes, kPanelColumns);
 
@@ -157,7 +151,7 @@ private:
 
 } // namespace
 
-RegisterTile chooseRegisters(const Processor &processor, int64_t m, int64_t n, bool sharesInputs) {
+RegisterTile chooseRegisters(const Processor &processor, int64_t m, int64_t n) {
   // Each row may need a pointer, and there are few registers for those.
   constexpr int64_t kMostRows = 12, kMostVectors = 8;
   // One holds a row's input, and without a multiply-add two more hold its products.
@@ -170,7 +164,9 @@ RegisterTile chooseRegisters(const Processor &processor, int64_t m, int64_t n, b
       return whole * countTermCycles(rows, vectors, processor.lanes) +
              countTermCycles(rows, allVectors % vectors, processor.lanes);
     };
-    int64_t most = std::min({(registers - vectors) / (vectors + sharesInputs), kMostRows, m});
+    // More sums than this hide no more latency, and leave an epilogue no room.
+    int64_t room = std::min(registers - vectors, processor.registers * 3 / 4);
+    int64_t most = std::min({room / vectors, kMostRows, m});
     for (int64_t rows = 1; rows <= most; ++rows) {
       int64_t whole = m / rows;
       if (double cycles = whole * countAcross(rows) + countAcross(m % rows); cycles < best.cycles)

@@ -11,9 +11,8 @@ struct RegisterTile {
   double cycles = 0;
 };
 
-/// The fastest for an `m` by `n` result. If `sharesInputs`, each row holds an input for the next.
-RegisterTile chooseRegisters(const Processor &processor, int64_t m, int64_t n,
-                             bool sharesInputs = false);
+/// The fastest for an `m` by `n` result.
+RegisterTile chooseRegisters(const Processor &processor, int64_t m, int64_t n);
 
 Loops chooseProductLoops(plan::StageOp stage, const Processor &processor, bool isSlabbed);
 Loops chooseAttentionLoops(plan::StageOp stage, const Processor &processor);
