@@ -73,7 +73,7 @@ void bindBuffers(Task &task, plan::KernelOp kernel, Value arguments, AffineExpr 
   };
   SmallVector<Value> buffers = kernel.getBuffers();
   for (auto [index, buffer] : llvm::enumerate(buffers))
-    task.arrays[buffer] = {getArgument(index), getElement(buffer), !kernel.writes(buffer)};
+    task.arrays[buffer] = {getArgument(index), getElement(buffer)};
   task.status = getArgument(buffers.size());
 
   // A local buffer starts so far before the scratch memory that the task's own slab falls in it.

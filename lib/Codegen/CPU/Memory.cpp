@@ -102,9 +102,8 @@ Value loadPattern(Nest &nest, const Array &array, const Pattern &pattern, Indice
   int64_t width = pattern.getWidth();
   Value address = guard.empty() ? nest.advance(array.base, stored, pattern.lowest)
                                 : chooseAddress(nest, array, pattern.lowest, width, guard);
-  Value all = nest.create<LLVM::LoadOp>(getVectorType(stored, width), address, getAlignment(stored),
-                                        /*isVolatile=*/false, /*isNonTemporal=*/false,
-                                        /*isInvariant=*/array.isReadOnly);
+  Value all =
+      nest.create<LLVM::LoadOp>(getVectorType(stored, width), address, getAlignment(stored));
   return width == 1 || pattern.isContiguous() ? all : nest.shuffle(all, all, pattern.steps);
 }
 

@@ -9,8 +9,6 @@ namespace weft::cpu {
 struct Array {
   Value base;
   Type element;
-  /// Whether the kernel leaves it alone, so that a load may move past any store.
-  bool isReadOnly = false;
 };
 
 /// Where any of `guard` is negative, nothing of `array` is read and the result is `otherwise`, or

@@ -9,10 +9,8 @@ namespace weft::cpu {
 /// Keeps a load where it is. LLVM would gather its neighbours from later terms, or hold its value
 /// for a later row, and spill sums to make room.
 static Value pin(Value value) {
-  if (auto load = value.getDefiningOp<LLVM::LoadOp>()) {
+  if (auto load = value.getDefiningOp<LLVM::LoadOp>())
     load.setVolatile_(true);
-    load.setInvariant(false);
-  }
   return value;
 }
 
@@ -51,7 +49,7 @@ Values Multiplier::multiply(Nest &nest) const {
     }
   }
   // A turn should have enough multiply-adds to hide the steps of its pointers.
-  constexpr int64_t kMostUnrolled = 192;
+  constexpr int64_t kMostUnrolled = 128;
   int64_t perTurn = run * std::ssize(tile) <= kMostUnrolled ? run : kTermsPerTurn;
   return nest.walk(nest.getAll(terms), run, tile, [&](const Span &piece, Values before) {
     return nest.walk(piece, perTurn, std::move(before), addTurn);
