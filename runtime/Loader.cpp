@@ -101,9 +101,14 @@ auto onChosenDevice(const Bundle &bundle, const weft_model_options &options, aut
 weft_device_info describeDevice(const char *device) {
   if (!device)
     return preferGpu([] { return describeDevice("cuda"); }, cpu::describeHost);
+  return parseDeviceName(device).isCpu() ? cpu::describeHost() : findCard(device).info;
+}
+
+cuda::Card findCard(const char *device) {
   DeviceName name = parseDeviceName(device);
-  return name.isCpu() ? cpu::describeHost()
-                      : cuda::describeCard(name.openDriver(), name.ordinal.value_or(0)).info;
+  if (name.isCpu())
+    fail(WEFT_ERROR_ARGUMENT, "the device 'cpu' is not a GPU; expected cuda[:N] or emulator[:N]");
+  return cuda::describeCard(name.openDriver(), name.ordinal.value_or(0));
 }
 
 Preview previewModel(const Bundle &bundle, const weft_model_options &options) {

@@ -4,11 +4,14 @@
 #define WEFT_RUNTIME_LOADER_H
 
 #include "Model.h"
+#include "cuda/Device.h"
 
 namespace weft::runtime {
 
 /// `device` is as in weft_model_options.
 weft_device_info describeDevice(const char *device);
+/// The same for a GPU or an emulated one, which `device` must name.
+cuda::Card findCard(const char *device);
 
 /// What `loadModel` would choose, as far as can be told without loading.
 struct Preview {

@@ -117,13 +117,14 @@ private:
     auto getWeight = [&](Value score, Value shift) {
       return buildExpOfNegative(task, task.apply<arith::SubFOp>(score, shift));
     };
-    Values shifts, totals;
+    Values shifts, earlier, totals;
     for (auto [vector, most] : llvm::zip_equal(vectors, greatest)) {
       // While every score is -inf, each weighs nothing.
       Value isMasked = task.compare(arith::CmpFPredicate::OEQ, most, getMasked());
       shifts.push_back(task.select(isMasked, task.f32(0), most));
       Value decay = getWeight(getStatistic(Greatest, vector), shifts.back());
-      totals.push_back(task.apply<arith::MulFOp>(getStatistic(Total, vector), decay));
+      earlier.push_back(task.apply<arith::MulFOp>(getStatistic(Total, vector), decay));
+      totals.push_back(task.spread(task.f32(0), vector.count));
       setStatistic(Decay, vector, decay);
       setStatistic(Greatest, vector, most);
     }
@@ -138,8 +139,8 @@ private:
       });
       return sums;
     });
-    for (auto [vector, total] : llvm::zip_equal(vectors, totals))
-      setStatistic(Total, vector, total);
+    for (auto [vector, before, total] : llvm::zip_equal(vectors, earlier, totals))
+      setStatistic(Total, vector, task.apply<arith::AddFOp>(before, total));
   }
 
   void weighValues(const Span &block) {
@@ -163,7 +164,7 @@ private:
                                count)
                       .get(values);
                 },
-            .initial =
+            .earlier =
                 [&](AffineExpr row, AffineExpr n, int64_t count) {
                   Value sum =
                       weighted.load(task, rows.start + row, part.start + n, count, block.start - 1);

@@ -41,19 +41,22 @@ Values Multiplier::multiply(Nest &nest) const {
   };
 
   Values tile;
-  for (int64_t row : llvm::seq(rows)) {
-    for (const Span &vector : vectors) {
-      AffineExpr down = nest.getAffineConstantExpr(row);
-      Value first = initial ? initial(down, vector.start + lane, vector.count) : nest.f32(0);
-      tile.push_back(nest.spread(first, vector.count));
-    }
-  }
+  for (int64_t i : llvm::seq(rows * std::ssize(vectors)))
+    tile.push_back(nest.spread(nest.f32(0), vectors[i % vectors.size()].count));
   // A turn should have enough multiply-adds to hide the steps of its pointers.
   constexpr int64_t kMostUnrolled = 128;
   int64_t perTurn = run * std::ssize(tile) <= kMostUnrolled ? run : kTermsPerTurn;
-  return nest.walk(nest.getAll(terms), run, tile, [&](const Span &piece, Values before) {
+  tile = nest.walk(nest.getAll(terms), run, tile, [&](const Span &piece, Values before) {
     return nest.walk(piece, perTurn, std::move(before), addTurn);
   });
+  if (!earlier)
+    return tile;
+  for (auto [i, sum] : llvm::enumerate(tile)) {
+    const Span &vector = vectors[i % vectors.size()];
+    AffineExpr row = nest.getAffineConstantExpr(i / vectors.size());
+    sum = nest.apply<arith::AddFOp>(sum, earlier(row, vector.start + lane, vector.count));
+  }
+  return tile;
 }
 
 void Multiplier::store(Nest &nest, ArrayRef<Value> tile, const Buffer &sums, AffineExpr firstRow,

@@ -32,12 +32,13 @@ struct Multiplier {
   /// The operands move evenly for so many terms at a time, which get a loop of their own.
   int64_t run;
   Matrix lhs, rhs;
-  /// The sums to add to. Without it, they start at zero.
-  Matrix initial;
+  /// The sums of earlier blocks, if any. They are added last, so that a long sum has two levels and
+  /// its rounding errors do not pile up.
+  Matrix earlier;
   /// If present, it is built once for each `kTermsPerTurn` terms, and given their number.
   std::function<void(AffineExpr turn)> eachTurn;
 
-  /// Adds the terms in order, so that no sum depends on the tiling. Gives the tile row by row.
+  /// Adds the terms in order. Gives the tile row by row.
   Values multiply(Nest &nest) const;
   /// Stores `tile` with its corner at `row` and `column` of `sums`.
   void store(Nest &nest, llvm::ArrayRef<Value> tile, const Buffer &sums, AffineExpr row,

@@ -106,9 +106,10 @@ private:
         .rhs = loops.getPacksRhs() ? read(getPanel(columns)) : getRhs(block.start, columns.start)};
     AffineExpr zero = task.getAffineConstantExpr(0);
     AffineExpr top = isBlocked() ? rows.offset : zero, left = isBlocked() ? columns.offset : zero;
-    multiplier.initial = [&](AffineExpr row, AffineExpr column, int64_t count) {
-      return sums.load(task, top + row, left + column, count, block.start - 1);
-    };
+    if (isBlocked())
+      multiplier.earlier = [&](AffineExpr row, AffineExpr column, int64_t count) {
+        return sums.load(task, top + row, left + column, count, block.start - 1);
+      };
     if (nextWeights.base)
       multiplier.eachTurn = sharePrefetching(rows, columns, nextWeights);
     AffineExpr remaining = terms - block.start - block.count;

@@ -26,22 +26,36 @@ static void reduce(Task &task, ArrayRef<te::ComputeOp> ops, MutableArrayRef<Poin
     }
   };
 
-  Values states;
+  Values identities;
   for (const Point &point : points)
     for (te::ComputeOp op : ops)
-      states.append(getIdentities(task, op, point.getLanes()));
-  states = task.loop(above, states, [&](AffineExpr high, Values outer) {
-    return task.loop(below, std::move(outer), [&](AffineExpr low, const Values &inner) {
-      Values next;
-      forEachState(inner, [&](const Point &point, te::ComputeOp op, Values state) {
-        for (int64_t tap : llvm::seq(unrolled))
-          state = point.extend((high * unrolled + tap) * below + low, point.getLanes())
-                      .accumulate(op, state);
-        next.append(state);
+      identities.append(getIdentities(task, op, point.getLanes()));
+  auto reduceBlock = [&](const Span &block) {
+    return task.walk(block, 1, identities, [&](const Span &high, Values outer) {
+      return task.loop(below, std::move(outer), [&](AffineExpr low, const Values &inner) {
+        Values next;
+        forEachState(inner, [&](const Point &point, te::ComputeOp op, Values state) {
+          for (int64_t tap : llvm::seq(unrolled))
+            state = point.extend((high.start * unrolled + tap) * below + low, point.getLanes())
+                        .accumulate(op, state);
+          next.append(state);
+        });
+        return next;
       });
-      return next;
     });
-  });
+  };
+  auto addBlock = [&](const Span &block, const Values &before) {
+    Values next;
+    forEachState(reduceBlock(block), [&](const Point &, te::ComputeOp op, const Values &own) {
+      next.append(combine(task, op, ArrayRef(before).slice(next.size(), own.size()), own));
+    });
+    return next;
+  };
+  // A long reduction has two levels, so that its rounding errors do not pile up.
+  constexpr int64_t kLongestChain = 512;
+  Values states = above <= kLongestChain
+                      ? reduceBlock(task.getAll(above))
+                      : task.walk(task.getAll(above), kLongestChain, identities, addBlock);
   forEachState(states, [&](Point &point, te::ComputeOp op, const Values &state) {
     for (auto [tensor, value] : llvm::zip_equal(op.getResults(), conclude(task, op, state)))
       point.set(tensor, value);

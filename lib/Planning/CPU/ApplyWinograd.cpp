@@ -16,7 +16,9 @@
 #include "lib/Planning/StageQueries.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "weft/Planning/Passes.h"
+#include "weft/Reference/Interpreter.h"
 #include "weft/Transforms/Bodies.h"
+#include "llvm/ADT/SmallSet.h"
 
 using namespace mlir;
 
@@ -111,6 +113,7 @@ SmallVector<Value> transformSquare(const Algebra &f, Row (*transform)(const Alge
 struct Convolution {
   static std::optional<Convolution> match(plan::StageOp stage);
   bool isFasterTransformed() const;
+  bool hasLearnedWeights() const;
 
   int64_t countTiles(size_t side) const {
     return llvm::divideCeilSigned(product.getExtent(positions[side]), kResults);
@@ -174,6 +177,20 @@ bool Convolution::isFasterTransformed() const {
   int64_t tiles = product.getExtent(images) * countTiles(0) * countTiles(1);
   return countCycles(tiles, kProducts) + tiles * kProducts * (in + out) / kTransformedPerCycle <
          countCycles(product.getExtent(product.m), kTaps * kTaps);
+}
+
+/// Weights of a few values are made by hand, as the ones that count a mask's pixels are. What reads
+/// such a sum may rely on its being exact, and zero where all its inputs are.
+bool Convolution::hasLearnedWeights() const {
+  constexpr size_t kFewValues = 16;
+  auto weight = te::ReadOp(weights).getSource().getDefiningOp<plan::WeightOp>();
+  // A failure is reported when the weight is written.
+  std::optional<HostTensor> tensor =
+      llvm::expectedToOptional(evaluateConstant(weight.getContents()));
+  llvm::SmallSet<uint32_t, kFewValues> values;
+  return tensor && llvm::any_of(tensor->getElements<uint32_t>(), [&](uint32_t bits) {
+           return values.insert(bits).second && values.size() > kFewValues;
+         });
 }
 
 //===- Rewriting ------------------------------------------------------------------------------===//
@@ -361,7 +378,8 @@ struct ApplyWinogradPass : impl::ApplyWinogradBase<ApplyWinogradPass> {
   void runOnOperation() override {
     for (auto stage : getOperation().getOps<plan::StageOp>())
       if (std::optional<Convolution> convolution = Convolution::match(stage);
-          convolution && convolution->isFasterTransformed() && !isKept(convolution->product.op))
+          convolution && convolution->isFasterTransformed() && !isKept(convolution->product.op) &&
+          convolution->hasLearnedWeights())
         Rewriter(stage, *convolution).rewrite();
     eraseUnused(getOperation());
   }

@@ -3,6 +3,7 @@
 #include "ProductModel.h"
 #include "Tasks.h"
 #include "lib/Planning/StageQueries.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "weft/Analysis/Intensity.h"
 #include "weft/Analysis/Reductions.h"
 
@@ -10,6 +11,27 @@ using namespace mlir;
 
 namespace weft {
 namespace {
+
+/// About how many instructions one vector of `stage`'s points takes, with one term of each
+/// reduction.
+int64_t countInstructions(plan::StageOp stage) {
+  // A function is a polynomial, and a gather goes a lane at a time.
+  constexpr int64_t kForLongOps = 20;
+  int64_t count = 0;
+  stage.walk([&](Operation *op) {
+    auto read = dyn_cast<te::ReadOp>(op);
+    bool isLong = isa<math::MathDialect>(op->getDialect()) || (read && !read.getSymbols().empty());
+    count += isLong ? kForLongOps : 1;
+  });
+  return count;
+}
+
+/// A long body has enough to overlap within itself, and each copy of it costs time to compile.
+int64_t limitCopies(plan::StageOp stage, int64_t wanted) {
+  constexpr int64_t kMostInstructions = 1000;
+  return std::clamp<int64_t>(kMostInstructions / countInstructions(stage), 1,
+                             std::max<int64_t>(wanted, 1));
+}
 
 /// How many vectors a sweep should take through its ops together.
 int64_t countVectorsInFlight(plan::StageOp stage) {
@@ -22,9 +44,8 @@ int64_t countVectorsInFlight(plan::StageOp stage) {
       results += op.getNumResults();
     sums = std::max(sums, results);
   }
-  // A map with many results has enough to overlap within itself.
   int64_t results = (*stage.getComputes().begin()).getNumResults();
-  return std::max<int64_t>(sums > 0 ? kSumsInFlight / sums : kStrands / results, 1);
+  return limitCopies(stage, sums > 0 ? kSumsInFlight / sums : kStrands / results);
 }
 
 Loops chooseSweepLoops(plan::StageOp stage, const Processor &processor, int64_t tasks) {
@@ -57,7 +78,7 @@ Loops chooseRowLoops(plan::StageOp stage, const Processor &processor, int64_t ta
   int64_t lanes = std::min<int64_t>(processor.lanes, llvm::PowerOf2Ceil(columns));
   return {.nest = plan::Nest::Rows,
           .tile = cutIntoTasks(stage, tasks, {1}),
-          .vectors = std::clamp<int64_t>(columns / lanes / 2, 1, kMostVectors),
+          .vectors = limitCopies(stage, std::min(columns / lanes / 2, kMostVectors)),
           .lanes = lanes};
 }
 

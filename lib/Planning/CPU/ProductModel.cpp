@@ -63,9 +63,7 @@ public:
     bool reusesRhs = extents[M] > loops.rows;
     loops.packsLhs = !isReadInPlace(lhs, K, /*shortestRun=*/3);
     loops.packsRhs = reusesRhs ? !(hasPanels && isReadInPlace(rhs, N, 1)) : !isAcross;
-    loops.depth = k;
-    if (reusesRhs || loops.packsLhs || loops.packsRhs)
-      loops.depth = chooseDepth(loops.packsLhs ? k : countEvenRun(left, K, k));
+    loops.depth = chooseDepth(loops.packsLhs ? k : countEvenRun(left, K, k));
     if (isSlabbed)
       return loops;
 
@@ -81,9 +79,10 @@ private:
 
   /// Blocks of terms are best even, and whole runs of the first operand or even parts of one.
   int64_t chooseDepth(int64_t run) const {
-    constexpr int64_t kFewestColumns = 64;
+    // Each block is summed by itself, which also keeps rounding errors from piling up.
+    constexpr int64_t kFewestColumns = 64, kMostTerms = 2048;
     int64_t columns = alignUp(std::min(kFewestColumns, extents[N]), columnUnit);
-    int64_t deepest = std::max<int64_t>(blockElements / columns, 1);
+    int64_t deepest = std::clamp<int64_t>(blockElements / columns, 1, kMostTerms);
     if (k <= deepest)
       return k;
     for (int64_t depth = deepest; depth > deepest / 4; --depth)

@@ -1,7 +1,7 @@
 // Measures the cost model's constants on a card, and prints them as JSON beside the compiler's.
 
+#include "Loader.h"
 #include "Measurements.h"
-#include "Placement.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
