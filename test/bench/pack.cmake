@@ -32,7 +32,7 @@ pack_binaries(lib ${EMULATOR} ${libraries})
 file(GLOB_RECURSE tests RELATIVE ${SOURCE}
   ${SOURCE}/test/*.onnxtxt ${SOURCE}/test/bench/*.py ${SOURCE}/test/models/digits/*)
 # These models are there to be refused, or need their own test's options.
-list(FILTER tests EXCLUDE REGEX "^test/Import/|/Inputs/")
+list(FILTER tests EXCLUDE REGEX "^test/Import/|/Inputs/|/CPU/")
 # These make the docs, race on a processor and test the scripts.
 list(FILTER tests EXCLUDE REGEX "^test/bench/(chart|performance|cpu/.*|test_.*)\\.py")
 foreach(path IN LISTS tests ITEMS

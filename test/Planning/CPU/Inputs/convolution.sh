@@ -3,7 +3,7 @@
 cat <<TEXT
 <ir_version: 8, opset_import: ["" : 17]>
 convolution (float[1,$1,$3,$3] x) => (float[1,$2,?,?] y)
-<float zero = {0}, float one = {1}, float count = {$(($2 * $1 / $6 * $4 * $4))},
+<float zero = {0}, float one = {1}, float count = {$(($2 * $1 * $4 * $4 / $6))},
  int64[4] shape = {$2, $(($1 / $6)), $4, $4}>
 {
   steps = Range(zero, count, one)
