@@ -24,7 +24,9 @@ bool hasGpu() {
 std::string readInstructionSet() {
   std::ifstream file("/proc/cpuinfo");
   std::set<std::string> words(std::istream_iterator<std::string>(file), {});
-  auto has = [&](std::set<std::string> flags) { return std::ranges::includes(words, flags); };
+  auto has = [&](const std::set<std::string> &flags) {
+    return std::ranges::includes(words, flags);
+  };
   if (!has({"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"}))
     return "x86-64";
   return has({"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}) ? "x86-64-v4"
