@@ -38,6 +38,16 @@ size_t Context::prepare() {
   return *preparedVariant;
 }
 
+bool Context::needsStaging(const Binding &binding) const {
+  if (binding.bytes == 0 || !kernelsCanUse(binding))
+    return true;
+  // A staged input has been copied before any kernel starts, and so may be overwritten.
+  return binding.direction == Direction::Output &&
+         std::ranges::any_of(getInputs(), [&](const Binding &input) {
+           return binding.overlaps(input) && !needsStaging(input);
+         });
+}
+
 void Context::checkFault(uint32_t fault) {
   constexpr uint32_t kIndexOutOfRange = 1;
   if (fault == kIndexOutOfRange)

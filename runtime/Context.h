@@ -34,6 +34,8 @@ protected:
   /// Settles the variant and the addresses, if a binding has changed. Returns the variant's place
   /// among the model's.
   size_t prepare();
+  /// Whether a run must copy the tensor through a buffer of the context's own.
+  bool needsStaging(const Binding &binding) const;
   /// Throws unless the value of the status word is 0.
   static void checkFault(uint32_t fault);
 
@@ -45,6 +47,8 @@ protected:
 private:
   /// Throws if the device cannot use the tensor's memory.
   virtual void checkMemory(const Binding &binding) const {}
+  /// Whether the tensor is within their reach, and aligned for them.
+  virtual bool kernelsCanUse(const Binding &binding) const = 0;
   /// Gives a variant's kernels the addresses of the tensors that are bound.
   virtual void setPorts(size_t variant) = 0;
   virtual std::vector<double> timeLaunches(size_t variant, size_t runs) = 0;

@@ -6,6 +6,20 @@ using namespace mlir;
 
 namespace weft {
 
+/// The ops of its body that the scalar `value` is computed by, last first.
+static SmallVector<Operation *> getOpsBehind(Value value) {
+  SmallVector<Operation *> ops;
+  SmallPtrSet<Operation *, 8> needed = {value.getDefiningOp()};
+  for (Operation &op : llvm::reverse(*value.getParentBlock())) {
+    if (!needed.contains(&op))
+      continue;
+    for (Value operand : op.getOperands())
+      needed.insert(operand.getDefiningOp());
+    ops.push_back(&op);
+  }
+  return ops;
+}
+
 llvm::SmallBitVector getAxesUsed(Value value) {
   auto compute = value.getParentRegion()->getParentOfType<te::ComputeOp>();
   llvm::SmallBitVector axes(compute.getDomain().size());
@@ -17,12 +31,7 @@ llvm::SmallBitVector getAxesUsed(Value value) {
       });
   };
 
-  SmallPtrSet<Operation *, 8> needed = {value.getDefiningOp()};
-  for (Operation &op : llvm::reverse(*compute.getBody())) {
-    if (!needed.contains(&op))
-      continue;
-    for (Value operand : op.getOperands())
-      needed.insert(operand.getDefiningOp());
+  for (Operation *op : getOpsBehind(value)) {
     if (auto index = dyn_cast<te::IndexOp>(op))
       add(index.getExpr());
     if (auto read = dyn_cast<te::ReadOp>(op)) {
@@ -35,15 +44,9 @@ llvm::SmallBitVector getAxesUsed(Value value) {
 
 SmallVector<te::ReadOp> getReadsBehind(Value value) {
   SmallVector<te::ReadOp> reads;
-  SmallPtrSet<Operation *, 8> needed = {value.getDefiningOp()};
-  for (Operation &op : llvm::reverse(*value.getParentBlock())) {
-    if (!needed.contains(&op))
-      continue;
-    for (Value operand : op.getOperands())
-      needed.insert(operand.getDefiningOp());
+  for (Operation *op : getOpsBehind(value))
     if (auto read = dyn_cast<te::ReadOp>(op))
       reads.push_back(read);
-  }
   return reads;
 }
 

@@ -52,14 +52,8 @@ Context::Context(const Model &model, uint32_t threads)
 
 //===- Binding --------------------------------------------------------------------------------===//
 
-bool Context::needsStaging(const Binding &binding) const {
-  if (binding.bytes == 0 || binding.address % getTypeBytes(binding.port->type) != 0)
-    return true;
-  // A staged input has been copied before any kernel starts, and so may be overwritten.
-  return binding.direction == Direction::Output &&
-         std::ranges::any_of(getInputs(), [&](const Binding &input) {
-           return binding.overlaps(input) && !needsStaging(input);
-         });
+bool Context::kernelsCanUse(const Binding &binding) const {
+  return binding.address % getTypeBytes(binding.port->type) == 0;
 }
 
 void Context::setPorts(size_t variant) {

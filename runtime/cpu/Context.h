@@ -20,10 +20,10 @@ public:
   double runTimed() override;
 
 private:
+  bool kernelsCanUse(const Binding &binding) const override;
   void setPorts(size_t variant) override;
   std::vector<double> timeLaunches(size_t variant, size_t runs) override;
 
-  bool needsStaging(const Binding &binding) const;
   void copyStaged(Direction direction) const;
   /// Calls `runCalls` between what comes before the kernels and what comes after.
   void execute(size_t variant, const auto &runCalls);

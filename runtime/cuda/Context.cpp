@@ -89,15 +89,8 @@ void Context::checkMemory(const Binding &binding) const {
          "gives");
 }
 
-bool Context::needsStaging(const Binding &binding) const {
-  if (binding.memory == WEFT_MEMORY_HOST || binding.bytes == 0 ||
-      binding.address % kKernelAlignment != 0)
-    return true;
-  // A staged input has been copied before any kernel starts, and so may be overwritten.
-  return binding.direction == Direction::Output &&
-         std::ranges::any_of(getInputs(), [&](const Binding &input) {
-           return binding.overlaps(input) && !needsStaging(input);
-         });
+bool Context::kernelsCanUse(const Binding &binding) const {
+  return binding.memory != WEFT_MEMORY_HOST && binding.address % kKernelAlignment == 0;
 }
 
 void Context::setPorts(size_t variant) {

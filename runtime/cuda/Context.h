@@ -20,12 +20,12 @@ public:
 
 private:
   void checkMemory(const Binding &binding) const override;
+  bool kernelsCanUse(const Binding &binding) const override;
   void setPorts(size_t variant) override;
   std::vector<double> timeLaunches(size_t variant, size_t runs) override;
 
   void createStatusWord();
   void clearWorkspace(size_t variant, CUstream stream) const;
-  bool needsStaging(const Binding &binding) const;
   /// Calls `launch` between what comes before the kernels and what comes after.
   void issue(size_t variant, CUstream stream, const auto &launch);
   /// Makes what `work` enqueues the context's next run.

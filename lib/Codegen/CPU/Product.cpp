@@ -169,11 +169,9 @@ private:
   // Weights come from DRAM, and the first rows to use a block would wait for all of it. So while
   // one block is multiplied, its register tiles share out the prefetching of the next.
 
-  Access getWeights() { return Access(getReadsBehind(rhs).front()); }
-
   /// The block after this one in the task, or else the first of the next task.
   Array findNextWeights(const Span &block) {
-    Access weights = getWeights();
+    const Access &weights = task.getAccess(getReadsBehind(rhs).front());
     Array array = task.arrays.at(weights.buffer);
     auto locate = [&](AffineExpr b, AffineExpr n, AffineExpr k) {
       AffineExpr offset = weights.offset.replaceDims({b, tile[M].start, n, k});

@@ -42,25 +42,6 @@ protected:
     return variant;
   }
 
-  /// "DEVICE TARGET...", for the model that loads. A preview must agree with it.
-  std::string getChoice(const char *device, const char *target = nullptr) {
-    check(tryLoad(device, target));
-    const weft_model_info &info = *weft_model_describe(model.get());
-
-    Handle<weft_bundle> bundle = openBundle();
-    weft_model_options options{sizeof options, device, target};
-    weft_device_info previewed{sizeof previewed};
-    const weft_variant_info *first = nullptr;
-    check(weft_model_preview(bundle.get(), &options, &previewed, &first));
-    EXPECT_STREQ(previewed.name, info.device->name);
-    EXPECT_EQ(first->index, info.variants[0]->index);
-
-    std::string choice = info.device->name;
-    for (size_t i = 0; i < info.variant_count; ++i)
-      choice += std::string(" ") + info.variants[i]->target;
-    return choice;
-  }
-
   /// For kUnary. Its kernel gets the address of the image's slots in place of scratch.
   Variant makeImporter(std::vector<std::string> imports, Kernel kernel) {
     // lea 12(%rip), %rcx, which is past the jump.

@@ -184,6 +184,24 @@ weft_status Fixture::tryLoad(const char *device, const char *target) {
   return status;
 }
 
+std::string Fixture::getChoice(const char *device, const char *target) {
+  check(tryLoad(device, target));
+  const weft_model_info &info = *weft_model_describe(model.get());
+
+  Handle<weft_bundle> bundle = openBundle();
+  weft_model_options options{sizeof options, device, target};
+  weft_device_info previewed{sizeof previewed};
+  const weft_variant_info *first = nullptr;
+  check(weft_model_preview(bundle.get(), &options, &previewed, &first));
+  EXPECT_STREQ(previewed.name, info.device->name);
+  EXPECT_EQ(first->index, info.variants[0]->index);
+
+  std::string choice = info.device->name;
+  for (size_t i = 0; i < info.variant_count; ++i)
+    choice += std::string(" ") + info.variants[i]->target;
+  return choice;
+}
+
 Handle<weft_context> Fixture::createContext() const {
   weft_context *created = nullptr;
   check(weft_context_create(model.get(), nullptr, &created));

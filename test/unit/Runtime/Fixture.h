@@ -83,6 +83,8 @@ protected:
   Handle<weft_bundle> openBundle() const;
   weft_status tryOpen() const;
   weft_status tryLoad(const char *device, const char *target = nullptr);
+  /// "DEVICE TARGET...", for the model that loads. A preview must agree with it.
+  std::string getChoice(const char *device, const char *target = nullptr);
   Handle<weft_context> createContext() const;
   /// Commits the bundle, and sets `model` and `context`.
   void load(const Signature &signature, const std::vector<Variant> &variants);

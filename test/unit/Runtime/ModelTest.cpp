@@ -31,25 +31,6 @@ protected:
     launch.sharedBytes = sharedBytes;
     return variant;
   }
-
-  /// "DEVICE TARGET...", for the model that loads. A preview must agree with it.
-  std::string getChoice(const char *device, const char *target = nullptr) {
-    check(tryLoad(device, target));
-    const weft_model_info &info = *weft_model_describe(model.get());
-
-    Handle<weft_bundle> bundle = openBundle();
-    weft_model_options options{sizeof options, device, target};
-    weft_device_info card{sizeof card};
-    const weft_variant_info *first = nullptr;
-    check(weft_model_preview(bundle.get(), &options, &card, &first));
-    EXPECT_STREQ(card.name, info.device->name);
-    EXPECT_EQ(first->index, info.variants[0]->index);
-
-    std::string choice = info.device->name;
-    for (size_t i = 0; i < info.variant_count; ++i)
-      choice += std::string(" ") + info.variants[i]->target;
-    return choice;
-  }
 };
 
 /// Starts an imitation of NVIDIA's driver, and returns why it was refused.
