@@ -22,6 +22,11 @@ dependencies:
   - xxhash=0.8.3
   - zlib=1.3.2
   - zstd=1.5.7
+  # The server
+  - libboost-headers=1.91.0
+  - libgrpc=1.83.1
+  - prometheus-cpp=1.3.0
+  - simdjson=4.6.11
   # CUDA
   - cuda-version=13.0
   - cuda-nvrtc-dev=13.0.88
@@ -39,3 +44,4 @@ dependencies:
   - shellcheck=0.11.0
   - ruff=0.16.9
   - mypy=2.3.0
+  - traefik=3.7.1

@@ -2,6 +2,7 @@
 
 #include "weft/Tools/CommandLine.h"
 
+#include "lib/Serving/Batching/Solver.h"
 #include "lib/Tools/Commands.h"
 #include "lib/Tools/Failure.h"
 #include "weft/Import/Import.h"
@@ -23,6 +24,11 @@ constexpr int kRefused = 1, kMisused = 2;
 /// As an unset variable of the shell would leave it.
 std::string checkNotEmpty(const std::string &text) {
   return text.empty() ? "the value is empty" : "";
+}
+
+std::string checkNotNegative(const std::string &text) {
+  double value = 0;
+  return llvm::to_float(text, value) && value >= 0 ? "" : text + " is not a number from 0 up";
 }
 
 void addCompileFlags(CLI::App &app, CompileFlags &flags) {
@@ -146,14 +152,10 @@ void addVerify(CLI::App &weft) {
       weft, "verify", "Compare a model's outputs with expected ones, or with the interpreter's");
   addJobFlags(app, command.flags);
   addThreads(app, command.flags);
-  auto tolerance = [](const std::string &text) {
-    double value = 0;
-    return llvm::to_float(text, value) && value >= 0 ? "" : text + " is not a number from 0 up";
-  };
   app.add_option("--rtol", command.rtol, "The relative norm of error allowed [by precision]")
-      ->check(tolerance);
+      ->check(checkNotNegative);
   app.add_option("--atol", command.atol, "The root-mean-square error allowed on top of that [0]")
-      ->check(tolerance);
+      ->check(checkNotNegative);
 }
 
 void addBench(CLI::App &weft) {
@@ -186,6 +188,38 @@ void addTune(CLI::App &weft) {
       ->needs("--output");
 }
 
+void addPolicy(CLI::App &weft) {
+  auto [app, command] = addCommand<PolicyCommand>(
+      weft, "policy", "Solve for the batching policy with the least latency and power");
+  CLI::Option *bundle = app.add_option("BUNDLE", command.bundle, "A .weft file to measure");
+  auto addLine = [&](const char *name, auto &values, const char *form, const char *help) {
+    return app.add_option(name, values, help)
+        ->type_name(form)
+        ->delimiter(',')
+        ->expected(2)
+        ->allow_extra_args(false)
+        ->check(checkNotNegative);
+  };
+  addLine("--latency", command.latency, "A,T0", "A batch of n takes A n + T0 ms")->excludes(bundle);
+  addLine("--energy", command.energy, "B,E0", "It uses B n + E0 mJ [from NVML, for a bundle]");
+  app.add_option("--max-batch", command.maxBatch, "The largest batch [the bundle's]")
+      ->check(CLI::Range(1, serving::kLargestSolvedBatch));
+  app.add_option("--load", command.load, "The rate of arrivals over the capacity [0.5]")
+      ->check(checkNotNegative);
+  app.add_option("--power-weight", command.powerWeight,
+                 "The ms of latency that a watt is worth [0]")
+      ->check(checkNotNegative);
+  app.add_option("--device", command.device, "cuda[:N] or cpu [the best present]")->needs(bundle);
+  app.add_option("--threads", command.threads, "The threads of the device cpu [one for each CPU]")
+      ->check(CLI::Range(1, 1024))
+      ->needs(bundle);
+  app.add_option("-o,--output", command.output, "Write the policy, for weft-serve")
+      ->type_name("policy.json");
+  app.add_option("--plot", command.plot, "Draw latency against power, beside the other policies")
+      ->type_name("FILE.svg");
+  app.add_flag("--json", command.json, "Print JSON");
+}
+
 void addInspect(CLI::App &weft) {
   auto [app, command] = addCommand<InspectCommand>(weft, "inspect", "Describe a model or a bundle");
   app.add_option("MODEL", command.model, "A .onnx, .onnxtxt or .weft file")->required();
@@ -210,7 +244,8 @@ int runCommandLine(int argc, const char *const *argv) {
   CLI::App weft("Compiles ONNX models to fused kernels for GPUs and CPUs, and runs them.", "weft");
   weft.set_version_flag("--version", std::string("weft ") + weft_version());
   weft.require_subcommand(0, 1);
-  for (auto add : {addCompile, addRun, addVerify, addBench, addTune, addInspect, addOperators})
+  for (auto add :
+       {addCompile, addRun, addVerify, addBench, addTune, addPolicy, addInspect, addOperators})
     add(weft);
 
   auto misused = [&](const std::string &message) {

@@ -68,6 +68,18 @@ struct TuneCommand {
   void execute() const;
 };
 
+struct PolicyCommand {
+  std::string bundle, device, output, plot;
+  /// Each is empty, or for a row and then for a batch.
+  std::vector<double> latency, energy;
+  std::optional<int> maxBatch;
+  double load = 0.5, powerWeight = 0;
+  int threads = 0;
+  bool json = false;
+
+  void execute() const;
+};
+
 struct InspectCommand {
   std::string model;
   bool json = false;

@@ -1,0 +1,1 @@
+weft_program(weft-load WeftLoadGenerator)
