@@ -19,6 +19,7 @@ add_subdirectory(conformance)
 add_subdirectory(fuzz)
 add_subdirectory(Examples)
 add_subdirectory(Install)
+add_subdirectory(Serving)
 
 file(GLOB suites CONFIGURE_DEPENDS unit/*/CMakeLists.txt)
 foreach(suite IN LISTS suites)

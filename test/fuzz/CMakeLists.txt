@@ -13,8 +13,11 @@ find_package(ONNX REQUIRED CONFIG)
 weft_fuzzer(model FuzzModel.cpp WeftImport ONNX::onnx_proto protobuf::libprotobuf)
 weft_fuzzer(tensor FuzzTensor.cpp WeftImport ONNX::onnx_proto protobuf::libprotobuf)
 weft_fuzzer(bundle FuzzBundle.cpp weft_runtime_static WeftBundleFormat)
+weft_fuzzer(request FuzzRequest.cpp WeftEngine WeftServerDependencies)
 
 if(WEFT_FUZZ)
+  set(protocol ../../lib/Serving/Protocol)
+  target_sources(fuzz-request PRIVATE ${protocol}/GrpcCodec.cpp ${protocol}/JsonCodec.cpp)
   # All of WeftTools would bring the whole compiler with it.
   target_sources(fuzz-tensor PRIVATE ../../lib/Tools/Npy.cpp ../../lib/Tools/Tensors.cpp)
 endif()

@@ -1,0 +1,186 @@
+"""Versions, config.pbtxt, compiling, and loading while requests flow."""
+
+import shutil
+import threading
+
+from harness import BUNDLES, INPUTS, Server, add_model
+from test_support import TWICE, WAITING, Client, ServerTest, draw_rows
+from tritonclient.utils import InferenceServerException
+
+TRITON_CONFIG = """\ufeff# As written for Triton, on Windows.
+name: "twice"
+platform: "onnxruntime_onnx"
+max_batch_size: 6
+input [ { name: "x" data_type: TYPE_FP32 dims: [ 4 ] format: FORMAT_NONE } ]
+output [ { name: "y" data_type: TYPE_FP16 dims: [ 4 ] } ]
+dynamic_batching {
+  max_queue_delay_microseconds: 100
+  default_queue_policy { max_queue_size: 5 default_timeout_microseconds: 9000000 }
+}
+instance_group [ { count: 2 kind: KIND_CPU } ]
+model_warmup [ { name: "w" inputs [ { key: "x" value: { dims: [ -1 ] } } ] } ]
+parameters { key: "intra_op_thread_count" value: { string_value: "1" } }
+""".replace("\n", "\r\n")
+
+
+class RepositoryTest(ServerTest):
+    def list_versions(self, model):
+        return self.call(f"/models/{model}")[1]["versions"]
+
+    def test_follows_the_version_policy(self):
+        policies = {
+            "latest": ("", ["10"]),
+            "two": ("version_policy { latest { num_versions: 2 } }", ["9", "10"]),
+            "all": ("version_policy: { all { } }", ["1", "9", "10"]),
+            "some": ("version_policy { specific { versions: [1, 9] } }", ["1", "9"]),
+        }
+        for name, (config, _) in policies.items():
+            for version in (1, 9, 10):
+                self.add("twice", config, name, version)
+        self.serve("--policy=greedy")
+        for name, (_, versions) in policies.items():
+            self.assertEqual(self.list_versions(name), versions)
+            self.assertEqual(self.check_twice(name)["model_version"], versions[-1])
+        self.assert_refused(self.call("/models/two/versions/1"), 404, "it has 9, 10")
+
+    def test_reads_a_triton_config_and_warns_of_what_it_ignores(self):
+        self.add("twice", TRITON_CONFIG)
+        log = self.serve("--device=cpu").log
+        self.assertIn('config.pbtxt:5: ignoring the field "format"', log)
+        self.assertIn('config.pbtxt:12: ignoring the field "model_warmup"', log)
+        self.assertIn('ignoring the parameter "intra_op_thread_count"', log)
+        self.assertIn("ignoring FP16 [4] for the output 'y'; the model has FP32 [4]", log)
+        config = self.call("/models/twice/config")[1]
+        self.assertEqual(config["max_batch_size"], 6)
+        self.assertEqual(config["instance_group"][0]["count"], 2)
+        self.assertEqual(config["parameters"]["weft_policy"]["string_value"], "timeout")
+        batching = config["dynamic_batching"]
+        self.assertEqual(batching["max_queue_delay_microseconds"], 100)
+        self.assertEqual(batching["default_queue_policy"]["max_queue_size"], 5)
+        self.check_twice()
+
+    def test_places_a_model_by_its_instance_group_and_its_code(self):
+        self.add("rows", "instance_group { gpus: [2] }")
+        self.add("twice")
+        log = self.serve("--device=emulator:1,emulator:2,cpu").log
+        self.assertIn("serving rows version 1 on emulator:2:", log)
+        self.assertIn("serving twice version 1 on cpu:", log)
+        self.assertIn("warning: twice: not on emulator:1", log)
+
+    def test_serves_the_others_when_a_model_is_broken(self):
+        self.add("twice", name="good & <odd>")
+        self.add("twice", "\nmax_batch_size: many", "syntax")
+        self.add("twice", 'default_model_filename: "../../good/1/model.weft"', "escape")
+        (self.add("twice", name="damaged") / "model.weft").write_bytes(b"WEFT")
+        (self.add("twice", name="policy") / "policy.json").write_text('{"format_version": 2}')
+        (self.repository / "flat").mkdir()
+        self.serve("--device=cpu")
+        self.check_twice("good%20%26%20%3Codd%3E")
+        reasons = {row["name"]: row["reason"] for row in self.call("/repository/index", "")[1]}
+        for name, message in {
+            "syntax": "config.pbtxt: line 2",
+            "escape": "must name a file in the version's folder",
+            "damaged": "model.weft",
+            "policy": "it has format 2",
+            "flat": "has no folder for a version",
+        }.items():
+            self.assertIn(message, reasons[name])
+            self.assert_refused(self.call(f"/models/{name}/infer", TWICE), 404, message)
+        strict = Server(self.repository, "--strict")
+        self.assertEqual(strict.process.wait(), 1)
+
+    def test_compiles_onnx_once_and_again_when_it_changes(self):
+        folder = add_model(self.repository, "twice", INPUTS / "twice.onnxtxt", "max_batch_size: 3")
+        cache = {"WEFT_CACHE_DIR": str(self.scratch / "cache")}
+        with Server(self.repository, "--device=cpu", **cache) as first:
+            self.assertIn("--dim=batch=1,2,3", first.log)
+        self.assertNotIn("compiling", self.serve("--device=cpu", **cache).log)
+        self.check_twice()
+        model = folder / "model.onnxtxt"
+        model.write_text(model.read_text().replace("Add", "Mul"))
+        self.server.rescan()
+        reply = self.call("/models/twice/infer", TWICE)[1]
+        self.assertEqual(reply["outputs"][0]["data"], [1, 4, 9, 16])
+
+    def test_takes_sizes_from_the_config_or_says_how_to_give_them(self):
+        flags = "--dim seq=8 --pad 'seq:values=7,hidden=1'"
+        for name, config in {
+            "open": "",
+            "fixed": 'max_batch_size: 1 input { name: "values" dims: [5] }',
+            "padded": f'max_batch_size: 1 parameters {{ key: "weft_compile" value {{ '
+            f'string_value: "{flags}" }} }}',
+        }.items():
+            add_model(self.repository, name, INPUTS / "rows.onnxtxt", config)
+        self.serve("--device=cpu")
+        self.assert_refused(self.call("/models/open"), 404, "weft_compile")
+        for name in ("fixed", "padded"):
+            Client(self.server, "http").check_rows(draw_rows(self.random, 1, 5), name)
+
+    def test_needs_a_compiler_only_for_onnx(self):
+        self.add("twice")
+        add_model(self.repository, "source", INPUTS / "twice.onnxtxt")
+        self.serve("--compiler", self.scratch / "absent")
+        self.check_twice()
+        self.assert_refused(self.call("/models/source"), 404, "needs the compiler")
+
+    def test_refuses_control_unless_it_is_allowed(self):
+        self.add("twice")
+        self.serve()
+        for action in ("load", "unload"):
+            answer = self.call(f"/repository/models/twice/{action}", "")
+            self.assert_refused(answer, 403, "--allow-model-control")
+        with self.assertRaisesRegex(InferenceServerException, "PERMISSION_DENIED"):
+            Client(self.server, "grpc").triton.unload_model("twice")
+        self.check_twice()
+
+    def test_lets_no_name_reach_outside(self):
+        add_model(self.scratch, "outside", BUNDLES / "twice.weft")
+        self.add("twice")
+        self.serve("--allow-model-control")
+        triton = Client(self.server, "grpc").triton
+        for name in ("../outside", str(self.scratch / "outside"), "twice/..", "twice\0", ".", ""):
+            with self.assertRaisesRegex(InferenceServerException, "has no model"):
+                triton.load_model(name)
+        answer = self.call("/repository/models/..%2Foutside/load", "")
+        self.assert_refused(answer, 404, "has no model '../outside'")
+        with self.assertRaisesRegex(InferenceServerException, "only from the repository"):
+            triton.load_model("twice", config="{}", files={"file:1/model.weft": b"WEFT"})
+
+    def test_unloading_answers_those_who_wait(self):
+        self.add("rows")
+        self.serve("--allow-model-control", *WAITING)
+        for protocol in ("http", "grpc"):
+            triton = Client(self.server, protocol).triton
+            triton.load_model("rows")
+            waiting = self.check_rows_later(draw_rows(self.random), protocol)
+            self.wait_until_queued(1)
+            triton.unload_model("rows")
+            waiting.result()
+            self.server.rescan()
+            self.assert_refused(self.call("/models/rows"), 404, "was unloaded")
+
+    def test_drops_no_request_while_versions_change(self):
+        folder = self.add("twice")
+        self.serve("--policy=greedy")
+        stop = threading.Event()
+
+        def keep_asking():
+            while not stop.is_set():
+                self.check_twice()
+
+        users = [self.pool.submit(keep_asking) for _ in range(4)]
+        try:
+            for version in range(2, 12):
+                # As `cp` leaves a file for a moment.
+                (folder / "model.weft").write_bytes(b"")
+                self.server.rescan()
+                folder = self.add("twice", version=version)
+                self.server.rescan()
+                self.assertEqual(self.check_twice()["model_version"], str(version))
+        finally:
+            stop.set()
+        for user in users:
+            user.result()
+        shutil.rmtree(folder.parent)
+        self.server.rescan()
+        self.assertEqual(self.call("/repository/index", ""), (200, []))
