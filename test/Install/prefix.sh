@@ -12,12 +12,12 @@ if grep --recursive --fixed-strings --files-with-matches -e "$source" -e "$TOOLC
   include share lib/{cmake,pkgconfig,python}; then
   fail "these name the checkout"
 fi
-readelf --dynamic bin/weft lib/*.so lib/weft/* | sed -n 's/.*Library r.*path: \[\(.*\)\]/\1/p' |
+readelf --dynamic bin/* lib/*.so lib/weft/* | sed -n 's/.*Library r.*path: \[\(.*\)\]/\1/p' |
   tr : '\n' | only '^[$]ORIGIN' "search paths"
 
-# The compiler takes all but the C library from the prefix, even if the user's path has older ones.
-LD_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu:/usr/lib64 ldd bin/weft | sed -n 's/^\t\(.* => \)/\1/p' |
-  only "$c_library|moved again/bin/../lib/weft/" "the compiler's libraries"
+# The programs take all but the C library from the prefix, even if the user's path has older ones.
+LD_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu:/usr/lib64 ldd bin/* | sed -n 's/^\t\(.* => \)/\1/p' |
+  only "$c_library|moved again/bin/../lib/weft/" "the programs' libraries"
 printf '%s\n' lib/*.so* | only '^lib/libweft_' "libraries that could shadow the user's"
 
 # With no cached kernel, this needs NVRTC, its builtins and the emulator.
@@ -37,7 +37,7 @@ needed lib/libweft_runtime.so | only "$c_library" "the runtime needs"
 needed lib/libweft_emulator.so | only "$c_library" "the emulator needs"
 
 # docs/support.md promises glibc 2.34.
-readelf --version-info bin/weft lib/*.so lib/weft/* | grep --only-matching 'Name: GLIBC_[0-9.]*' |
+readelf --version-info bin/* lib/*.so lib/weft/* | grep --only-matching 'Name: GLIBC_[0-9.]*' |
   only '_2\.([0-9]|[12][0-9]|3[0-4])(\.|$)' "versions of glibc"
 
 grep --quiet 'cuda-nvrtc .*NVIDIA' share/weft/licenses/README

@@ -28,9 +28,13 @@ target_compile_options(WeftServerTsan PUBLIC -fsanitize=thread -O1 -gline-tables
   "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/WithoutAbseilTsan.h")
 target_link_options(WeftServerTsan PUBLIC -fsanitize=thread)
 target_link_libraries(WeftServerTsan PUBLIC WeftBatching WeftServerDependencies weft_runtime_static)
-add_executable(weft-serve-tsan EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/weft-serve/weft-serve.cpp)
+add_library(ShowGrpcToTsan OBJECT ShowGrpcToTsan.cpp)
+target_link_libraries(ShowGrpcToTsan PRIVATE WeftServingMessages)
+add_executable(weft-serve-tsan EXCLUDE_FROM_ALL
+  ${PROJECT_SOURCE_DIR}/tools/weft-serve/weft-serve.cpp $<TARGET_OBJECTS:ShowGrpcToTsan>)
 add_executable(scheduler-tsan-test EXCLUDE_FROM_ALL ../unit/Serving/SchedulerTest.cpp)
 target_link_libraries(weft-serve-tsan PRIVATE WeftServerTsan)
+target_link_options(weft-serve-tsan PRIVATE LINKER:--wrap=grpc_call_start_batch)
 target_link_libraries(scheduler-tsan-test PRIVATE WeftServerTsan GTest::gmock_main)
 set_target_properties(WeftServerTsan weft-serve-tsan scheduler-tsan-test PROPERTIES
   EXPORT_COMPILE_COMMANDS OFF)
@@ -63,7 +67,8 @@ add_test(NAME slow-serving-tsan-build CONFIGURATIONS Slow
   COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --parallel 2
           --target weft-serve-tsan scheduler-tsan-test)
 set_tests_properties(slow-serving-tsan-build PROPERTIES FIXTURES_SETUP serving-tsan RUN_SERIAL ON)
-set(tsan "TSAN_OPTIONS=halt_on_error=1")
+# What the prebuilt libraries do with their own memory cannot be checked.
+set(tsan TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1)
 weft_serving_test(slow-serving-tsan MODULES ${modules} ENVIRONMENT WEFT_SERVE=weft-serve-tsan ${tsan})
 add_test(NAME slow-scheduler-tsan CONFIGURATIONS Slow COMMAND scheduler-tsan-test --gtest_brief=1)
 set_property(TEST slow-serving-tsan slow-scheduler-tsan APPEND PROPERTY FIXTURES_REQUIRED serving-tsan)

@@ -15,7 +15,9 @@ BODY = json.dumps(TWICE).encode()
 
 def write_head(length=None, more=""):
     length = len(BODY) if length is None else length
-    return f"POST /v2/models/twice/infer HTTP/1.1\r\nContent-Length: {length}\r\n{more}\r\n".encode()
+    return (
+        f"POST /v2/models/twice/infer HTTP/1.1\r\nContent-Length: {length}\r\n{more}\r\n".encode()
+    )
 
 
 def read_reply(connection):

@@ -23,7 +23,9 @@ class MixedTest(ServerTest):
             random = np.random.default_rng(user)
             client = Client(self.server, ("http", "json", "grpc")[user % 3])
             for index in range(total // users):
-                inputs = draw_rows(random, random.choice([1, 1, 1, 2, 3, 8]), random.integers(1, 17))
+                inputs = draw_rows(
+                    random, random.choice([1, 1, 1, 2, 3, 8]), random.integers(1, 17)
+                )
                 model = random.choice(["rows", "others"]).item()
                 if index % 50 == 0:
                     inputs["ids"][-1] = 9

@@ -147,7 +147,9 @@ class ProtocolTest(ServerTest):
         request = service_pb2.ModelInferRequest(model_name="twice")
         request.inputs.add(name="x", datatype="FP32", shape=[1, 4])
         request.inputs[0].contents.fp32_contents.extend([1, 2, 3, 4])
-        self.assertEqual(stub.ModelInfer(request).raw_output_contents, [struct.pack("4f", 2, 4, 6, 8)])
+        self.assertEqual(
+            stub.ModelInfer(request).raw_output_contents, [struct.pack("4f", 2, 4, 6, 8)]
+        )
         request.raw_input_contents.append(bytes(16))
         with self.assertRaises(grpc.RpcError) as caught:
             stub.ModelInfer(request)

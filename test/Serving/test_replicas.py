@@ -19,7 +19,7 @@ class ReplicaTest(ServerTest):
     def setUp(self):
         super().setUp()
         self.add("twice")
-        flags = ["--device=simulated", "--simulated-latency=0.1,2", "--drain-delay=0"]
+        flags = ["--device=simulated", "--simulated-latency=0.1,2", "--drain-delay=2"]
         self.replicas = [self.enterContext(Server(self.repository, *flags)) for _ in range(2)]
         text = (SOURCE / "tools/weft-serve/deploy/replicas.yml").read_text()
         for port, replica in zip((8010, 8020), self.replicas, strict=True):
@@ -55,10 +55,13 @@ class ReplicaTest(ServerTest):
         victim.process.send_signal(how)
         victim.expected_status = victim.process.wait()
         self.assertEqual(victim.expected_status, 0 if how == signal.SIGTERM else -how)
-        time.sleep(0.2)
+        ended = time.time()
         before = count_served(survivor)
         [run] = finish_load(load)
         self.assertGreater(count_served(survivor), before + 200)
+        if run["failed"]:
+            # Traefik may still write to a connection before it reads that it has closed.
+            self.assertLess(run["start"] + run["failed_between_ms"][1] / 1e3, ended + 0.1)
         lost = run["sent"] - run["succeeded"]
         print(f"{protocol}, {how.name}: {lost} of {run['sent']} lost", run["messages"])
         return lost

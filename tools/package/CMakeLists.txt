@@ -5,9 +5,10 @@ include(CMakePackageConfigHelpers)
 include(WeftAddModel.cmake)
 
 add_custom_target(installables)
-add_dependencies(installables weft weft_emulator weft_runtime weft_runtime_sealed)
+add_dependencies(installables weft weft-serve weft-load weft_emulator weft_runtime weft_runtime_sealed)
 
 install(TARGETS weft EXPORT WeftCompiler DESTINATION bin)
+install(TARGETS weft-serve weft-load DESTINATION bin)
 install(TARGETS weft_runtime weft_runtime_sealed EXPORT WeftRuntime
   DESTINATION lib INCLUDES DESTINATION include)
 install(TARGETS weft_emulator DESTINATION lib)
@@ -18,7 +19,7 @@ install(DIRECTORY ${runtime}/python/weft DESTINATION lib/python PATTERN __pycach
 install(CODE "
   set(CMAKE_OBJDUMP [[${CMAKE_OBJDUMP}]])
   set(CMAKE_STRIP [[${CMAKE_STRIP}]])
-  set(COMPILER [[$<TARGET_FILE:weft>]])
+  set(PROGRAMS [[$<TARGET_FILE:weft>;$<TARGET_FILE:weft-serve>;$<TARGET_FILE:weft-load>]])
   set(TOOLCHAIN [[${WEFT_TOOLCHAIN_DIR}]])")
 install(SCRIPT InstallBinaries.cmake SCRIPT InstallLicenses.cmake)
 

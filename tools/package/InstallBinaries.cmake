@@ -1,14 +1,15 @@
-# Frees the installed binaries from the toolchain. The COMPILER's libraries get a folder of their
+# Frees the installed binaries from the toolchain. The PROGRAMS' libraries get a folder of their
 # own, so that in a prefix such as /usr/local they cannot shadow the user's.
 cmake_policy(VERSION 4.3)
 include(${CMAKE_CURRENT_LIST_DIR}/Binaries.cmake)
 
 set(prefix $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX})
-weft_ship_binaries(${prefix}/bin "$ORIGIN/../lib/weft" ${prefix}/bin/weft)
+weft_ship_binaries(${prefix}/bin "$ORIGIN/../lib/weft"
+  ${prefix}/bin/weft ${prefix}/bin/weft-serve ${prefix}/bin/weft-load)
 weft_ship_binaries(${prefix}/lib ""
   ${prefix}/lib/libweft_runtime.so.1 ${prefix}/lib/libweft_emulator.so)
 
-weft_find_libraries(libraries EXECUTABLES ${COMPILER})
+weft_find_libraries(libraries EXECUTABLES ${PROGRAMS})
 set(nvrtc ${libraries})
 list(FILTER nvrtc INCLUDE REGEX "/libnvrtc[^/]*$")
 list(REMOVE_ITEM libraries ${nvrtc})

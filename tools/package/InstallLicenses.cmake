@@ -2,11 +2,14 @@
 
 set(runtime_packages cuda-nvtx-dev flatbuffers libgcc libstdcxx xxhash)
 set(compiler_packages
-  cli11 cuda-nvrtc indicators libabseil libonnx libprotobuf libzlib llvmdev mlir zstd)
+  cli11 cuda-nvrtc indicators libabseil libonnx libprotobuf libzlib llvmdev mlir
+  nlohmann_json zstd)
+set(server_packages
+  c-ares libboost-headers libgrpc libre2-11 openssl prometheus-cpp simdjson)
 
 set(licenses ${CMAKE_INSTALL_PREFIX}/share/weft/licenses)
 set(index "Weft contains these works of others. Each folder here has one's licence.\n")
-foreach(part IN ITEMS runtime compiler)
+foreach(part IN ITEMS runtime compiler server)
   string(APPEND index "\nIn the ${part}:\n")
   foreach(package IN LISTS ${part}_packages)
     file(GLOB record ${TOOLCHAIN}/conda-meta/${package}-[0-9]*.json)

@@ -2,6 +2,7 @@
 
 #include "lib/Serving/Load/Client.h"
 
+#include <chrono>
 #include <map>
 
 namespace weft::serving {
@@ -9,6 +10,7 @@ namespace weft::serving {
 /// What the client saw. An open loop times each request from when it was due, not from when it
 /// left, so a server or a generator that falls behind cannot hide the wait.
 struct Observations {
+  std::chrono::system_clock::time_point start = std::chrono::system_clock::now();
   size_t sent = 0;
   /// From the start until the last request ended.
   double elapsedMs = 0;

@@ -57,6 +57,7 @@ Json describe(const Measurement &run) {
   const Observations &seen = run.seen;
   Json object = {{"arrivals", run.arrivals},
                  {run.arrivals == "closed-loop" ? "concurrency" : "rate", run.level},
+                 {"start", std::chrono::duration<double>(seen.start.time_since_epoch()).count()},
                  {"seconds", seen.elapsedMs / 1e3},
                  {"sent", seen.sent},
                  {"succeeded", seen.succeededMs.size()},

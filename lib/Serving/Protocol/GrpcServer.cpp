@@ -4,6 +4,7 @@
 #include "lib/Serving/Protocol/GrpcCodec.h"
 #include "lib/Serving/Protocol/Inference.grpc.pb.h"
 
+#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
 
@@ -187,6 +188,7 @@ public:
       : service(service), repository(service.repository) {
     bool isIpv6 = listener.host.find(':') != std::string::npos;
     host = isIpv6 ? "[" + listener.host + "]" : listener.host;
+    grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
     builder.AddListeningPort(std::format("{}:{}", host, listener.port),
                              grpc::InsecureServerCredentials(), &port);
@@ -198,7 +200,10 @@ public:
     server = builder.BuildAndStart();
     if (!server)
       fail("cannot listen on {} port {} for gRPC; is it in use?", listener.host, listener.port);
+    updateHealth();
   }
+
+  void updateHealth() { server->GetHealthCheckService()->SetServingStatus(service.isReady()); }
 
   void drain() {
     std::unique_lock lock(streams.mutex);
@@ -294,6 +299,8 @@ GrpcServer::GrpcServer(const Listener &listener, size_t memoryBytes, Service &se
 GrpcServer::~GrpcServer() = default;
 
 std::string GrpcServer::getAddress() const { return std::format("{}:{}", impl->host, impl->port); }
+
+void GrpcServer::updateHealth() { impl->updateHealth(); }
 
 void GrpcServer::drain() { impl->drain(); }
 

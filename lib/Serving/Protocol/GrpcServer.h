@@ -13,6 +13,9 @@ public:
 
   std::string getAddress() const;
 
+  /// Gives the service's readiness to grpc.health.v1, which proxies ask.
+  void updateHealth();
+
   /// Takes no more calls, and ends each stream once it has answered all that it has read. Returns
   /// when every call has ended.
   void drain();

@@ -130,11 +130,16 @@ public:
     say("listening: HTTP on {}, gRPC on {}, metrics on {}", http.getAddress(), grpc.getAddress(),
         metrics.getAddress());
     service.scan([this](size_t failures) { return checkFirstScan(failures); });
-    for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;)
-      service.scan([this](size_t) {
-        say("scanned {}", flags.repository);
-        return !hasFailed;
-      });
+    for (int signal = 0; signal != SIGTERM && signal != SIGINT;) {
+      constexpr timespec kHealthPeriod{.tv_nsec = 100'000'000};
+      signal = sigtimedwait(&signals, nullptr, &kHealthPeriod);
+      grpc.updateHealth();
+      if (signal == SIGHUP)
+        service.scan([this](size_t) {
+          say("scanned {}", flags.repository);
+          return !hasFailed;
+        });
+    }
     // A second signal ends the process at once.
     sigset_t stops = signals;
     sigdelset(&stops, SIGHUP);
@@ -166,6 +171,7 @@ private:
   void drain() {
     say("draining");
     service.beginDraining();
+    grpc.updateHealth();
     if (!hasFailed)
       std::this_thread::sleep_for(toDuration(1e3 * flags.drainDelaySeconds));
     double deadlineMs = getNowMs() + 1e3 * flags.drainSeconds;

@@ -11,10 +11,11 @@ http:
       middlewares: [retry]
 
   middlewares:
-    # A request that could not be sent to one replica goes to the next.
+    # A request that could not be sent to one replica goes to another. Until a health check fails,
+    # each attempt may pick the dead one again, so a few attempts are not enough.
     retry:
       retry:
-        attempts: 8
+        attempts: 40
 
   services:
     weft-http:
@@ -30,3 +31,6 @@ http:
         servers:
           - url: h2c://127.0.0.1:8011
           - url: h2c://127.0.0.1:8021
+        healthCheck:
+          mode: grpc
+          interval: 1s
