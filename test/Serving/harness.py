@@ -15,6 +15,8 @@ from typing import Any, Self
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = SOURCE / "build"
+# The GPU kit has its programs at its top.
+PROGRAMS = SOURCE / "bin" if (SOURCE / "bin").exists() else BUILD / "bin"
 INPUTS = SOURCE / "test" / "Serving" / "Inputs"
 # ctest compiles these, and builds the stand-in driver beside them.
 BUNDLES = BUILD / "test" / "Serving"
@@ -59,7 +61,7 @@ def add_model(repository: Path, name: str, file: Path, config: str = "", version
 
 
 def start_load(address: str, model: str, *flags: object) -> subprocess.Popen[bytes]:
-    command = [BUILD / "bin" / "weft-load", model, "--json", "--address", address, *flags]
+    command = [PROGRAMS / "weft-load", model, "--json", "--address", address, *flags]
     return subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE)
 
 
@@ -74,7 +76,7 @@ class Server:
         self.scratch = tempfile.TemporaryDirectory()
         self.log_path = Path(self.scratch.name) / "log"
         self.expected_status = 0
-        program = BUILD / "bin" / os.environ.get("WEFT_SERVE", "weft-serve")
+        program = PROGRAMS / os.environ.get("WEFT_SERVE", "weft-serve")
         ports = ["--http-port=0", "--grpc-port=0", "--metrics-port=0"]
         cache = {"WEFT_CACHE_DIR": str(BUILD / "test" / "kernel-cache")}
         with self.log_path.open("w") as log:

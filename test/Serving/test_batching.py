@@ -3,14 +3,14 @@
 import json
 import subprocess
 
-from harness import BUILD, BUNDLES
+from harness import BUNDLES, PROGRAMS
 from test_support import WAITING, ServerTest, draw_rows
 
 DRIVER = {"LD_LIBRARY_PATH": str(BUNDLES / "driver")}
 
 
 def run_policy(*flags, **environment):
-    command = [BUILD / "bin" / "weft", "policy", "--json", *map(str, flags)]
+    command = [PROGRAMS / "weft", "policy", "--json", *map(str, flags)]
     return json.loads(subprocess.check_output(command, env=environment, stderr=subprocess.DEVNULL))
 
 

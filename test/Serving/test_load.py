@@ -5,7 +5,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
-from harness import BUILD, BUNDLES
+from harness import BUNDLES, PROGRAMS
 from test_support import Client, ServerTest, draw_rows
 from tritonclient.utils import InferenceServerException
 
@@ -91,7 +91,7 @@ class GeneratorTest(ServerTest):
     def test_says_what_is_wrong_with_a_trace(self):
         trace = self.scratch / "trace.csv"
         trace.write_text("0\n0,5\n")
-        command = [BUILD / "bin" / "weft-load", "twice", "--trace", trace]
+        command = [PROGRAMS / "weft-load", "twice", "--trace", trace]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         self.assertEqual(result.returncode, 1)
         self.assertIn("trace.csv:2: '0,5' is not a time", result.stderr)

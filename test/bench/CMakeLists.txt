@@ -4,9 +4,11 @@ find_program(WEFT_PYTHON python3 REQUIRED)
 add_test(NAME bench-scripts COMMAND ${WEFT_PYTHON} -B -m unittest
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 
+set(programs weft weft-constants weft-digits weft-load weft-serve)
+list(TRANSFORM programs REPLACE .+ $<TARGET_FILE:\\0>)
 add_custom_target(gpu-kit
   COMMAND ${CMAKE_COMMAND}
-    -D "PROGRAMS=$<TARGET_FILE:weft>;$<TARGET_FILE:weft-digits>;$<TARGET_FILE:weft-constants>"
+    -D "PROGRAMS=${programs}"
     -D EMULATOR=$<TARGET_FILE:weft_emulator>
     -D SOURCE=${PROJECT_SOURCE_DIR}
     -D ARCHIVE=${PROJECT_BINARY_DIR}/gpu-kit.tar.xz

@@ -64,6 +64,7 @@ def gather(machine: Machine, outcomes: Outcomes) -> Record:
         "models": [model for model in models if model],
         "shapes": gather_shapes(outcomes),
         "budgets": gather_budgets(outcomes),
+        "serving": get_result("serving: policies"),
     }
 
 

@@ -19,6 +19,7 @@ from pathlib import Path
 import budgets
 import card
 import checks
+import serving
 import timings
 from jobs import JobError, Journal, OutOfTimeError, Record, Shell, run_jobs, write_json
 from machine import CORES, KIT, WEFT, Item, Machine, Round, run_task
@@ -31,6 +32,7 @@ PARTS = {
     "race": timings.race,
     "shapes": timings.shapes,
     "budgets": budgets.budgets,
+    "serving": serving.serving,
     "sanitizer": checks.sanitizer,
 }
 # These run a job on each core. The others have the card to themselves, one job at a time.

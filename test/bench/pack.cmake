@@ -16,11 +16,11 @@ file(GLOB_RECURSE tests RELATIVE ${SOURCE}
   ${SOURCE}/test/*.onnxtxt ${SOURCE}/test/bench/*.py ${SOURCE}/test/models/digits/*)
 # These models are there to be refused, or need their own test's options.
 list(FILTER tests EXCLUDE REGEX "^test/Import/|/Inputs/|/CPU/")
-# These make the docs, race on a processor and test the scripts.
-list(FILTER tests EXCLUDE REGEX "^test/bench/(chart|performance|cpu/.*|test_.*)\\.py")
+# These make the docs, measure a processor and test the scripts.
+list(FILTER tests EXCLUDE REGEX "^test/bench/(chart|performance|serve|cpu/.*|test_.*)\\.py")
 foreach(path IN LISTS tests ITEMS
         test/models/budget_range.py test/models/limits.py test/models/onnx_layout.py
-        test/models/seeded.py docs/gpu-kit.md)
+        test/models/seeded.py test/Serving/harness.py docs/gpu-kit.md)
   configure_file(${SOURCE}/${path} ${kit}/${path} COPYONLY)
 endforeach()
 file(COPY ${SOURCE}/runtime/python/weft DESTINATION ${kit}/lib/python PATTERN __pycache__ EXCLUDE)

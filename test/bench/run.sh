@@ -3,5 +3,5 @@
 set -euo pipefail
 
 kit=$(cd "$(dirname "$0")" && pwd -P)
-export PYTHONPATH=$kit/lib/python:$kit/test/bench:$kit/test/models${PYTHONPATH:+:$PYTHONPATH}
+export PYTHONPATH=$kit/lib/python:$kit/test/bench:$kit/test/models:$kit/test/Serving${PYTHONPATH:+:$PYTHONPATH}
 exec python3 -u "$kit/test/bench/kit.py" "$@"

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import chart
-from harness import BUILD, INPUTS, Server, add_model, finish_load, start_load
+from harness import BUILD, INPUTS, PROGRAMS, Server, add_model, finish_load, start_load
 
 Result = dict[str, Any]
 COLOURS = ["#1f5fbf", "#d9480f", "#2b8a3e", "#862e9c", "#5c636a", "#e0a800"]
@@ -91,7 +91,7 @@ class Suite:
         added = slow["p50_ms"] - floor["p50_ms"]
         self.judge(
             f"HTTP at 1,000 a second adds {added:.3f} ms to a bare responder's p50 of "
-            f"{floor['p50_ms']:.3f}, and so takes {slow['p50_ms'] / floor['p50_ms']:.2f} times that",
+            f"{floor['p50_ms']:.3f}, and takes {slow['p50_ms'] / floor['p50_ms']:.2f} times that",
             added < 0.3,
         )
         self.judge(
@@ -155,7 +155,7 @@ class Suite:
         """The paper's card, simulated. Its power is worked out from the batches that ran."""
         repository = self.stock("policies", MAX_BATCH)
         profile = [f"--latency={join(LATENCY)}", f"--energy={join(ENERGY)}"]
-        solve = [str(BUILD / "bin" / "weft"), "policy", *profile, f"--max-batch={MAX_BATCH}"]
+        solve = [str(PROGRAMS / "weft"), "policy", *profile, f"--max-batch={MAX_BATCH}"]
         output = ["--power-weight=1", "-o", str(repository / "twice" / "1" / "policy.json")]
         subprocess.run([*solve, *output], check=True, stdout=subprocess.DEVNULL)
         capacity = 1e3 * MAX_BATCH / (LATENCY[0] * MAX_BATCH + LATENCY[1])
