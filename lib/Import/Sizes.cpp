@@ -19,6 +19,22 @@ std::vector<std::string> getSymbols(const GraphDef &graph) {
   return {symbols.begin(), symbols.end()};
 }
 
+/// What `--dim` calls an open axis: its symbol, or without one `x[0]`. A fixed axis has no name.
+static std::string nameAxis(const DeclaredPort &input, size_t index) {
+  const DeclaredPort::Axis &axis = (*input.axes)[index];
+  bool isUnnamed = axis.symbol.empty() && !axis.size;
+  return isUnnamed ? input.name + "[" + std::to_string(index) + "]" : axis.symbol;
+}
+
+static bool hasAxis(const GraphDef &graph, StringRef name) {
+  for (const DeclaredPort &input : graph.inputs)
+    if (input.axes && !graph.initializers.contains(input.name))
+      for (size_t index = 0; index < input.axes->size(); ++index)
+        if (!name.empty() && nameAxis(input, index) == name)
+          return true;
+  return false;
+}
+
 static std::string formatNames(ArrayRef<std::string> names) {
   return names.empty() ? "none" : llvm::join(llvm::map_to_vector(names, quote), ", ");
 }
@@ -46,11 +62,10 @@ static const DeclaredPort &findInput(const GraphDef &graph, const std::string &n
 }
 
 Sizes::Sizes(const GraphDef &graph, const ImportOptions &options) {
-  std::vector<std::string> known = getSymbols(graph);
   for (const auto &[symbol, size] : options.dims) {
     std::string flag = formatDimFlag(symbol, size);
-    if (!llvm::is_contained(known, symbol))
-      refuse(flag, " names no symbolic size; the model has ", formatNames(known));
+    if (!hasAxis(graph, symbol))
+      refuse(flag, " names no symbolic size; the model has ", formatNames(getSymbols(graph)));
     about(flag, [&] { return countElements(size); });
     symbols[symbol] = {size, flag};
   }
@@ -84,12 +99,13 @@ void Sizes::bindShape(const DeclaredPort &input, ShapeRef shape, const std::stri
   if (!llvm::all_of_zip(*input.axes, shape, allows))
     refuse(origin, " contradicts the model, where ", quote(input.name), " is ", input.formatType(),
            "; only symbolic sizes can be chosen, so export the model again for any other");
-  for (auto [axis, size] : llvm::zip_equal(*input.axes, shape)) {
-    if (axis.symbol.empty())
+  for (auto [index, size] : llvm::enumerate(shape)) {
+    std::string symbol = nameAxis(input, index);
+    if (symbol.empty())
       continue;
-    const Binding &first = symbols.try_emplace(axis.symbol, Binding{size, origin}).first->second;
+    const Binding &first = symbols.try_emplace(symbol, Binding{size, origin}).first->second;
     if (first.size != size)
-      refuse(origin, " makes ", quote(axis.symbol), " ", size, ", but ", first.origin, " makes it ",
+      refuse(origin, " makes ", quote(symbol), " ", size, ", but ", first.origin, " makes it ",
              first.size);
   }
 }
@@ -112,7 +128,7 @@ std::vector<Port> Sizes::fixInputs(ArrayRef<const DeclaredPort *> inputs) const 
     std::vector<std::string> unbound;
     // An open size counts as 1 for now, to make a flag that can be pasted.
     for (const DeclaredPort::Axis &axis : input->axes.value_or(std::vector<DeclaredPort::Axis>())) {
-      auto bound = symbols.find(axis.symbol);
+      auto bound = symbols.find(nameAxis(*input, port.shape.size()));
       port.symbols.push_back(axis.symbol);
       port.shape.push_back(bound != symbols.end() ? bound->second.size : axis.size.value_or(1));
       if (isGiven || axis.size || bound != symbols.end())

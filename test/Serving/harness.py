@@ -125,6 +125,8 @@ class Server:
     def read_metric(self, name: str, **labels: object) -> float:
         """The sum over the series that have these labels."""
         lines = call(self.metrics, "/metrics")[1].decode().splitlines()
+        if not any(line.startswith(name + "{") for line in lines):
+            raise KeyError(f"the server has no metric {name}")
         wanted = [f'{key}="{value}"' for key, value in labels.items()]
         return sum(
             float(line.rsplit(" ", 1)[1])

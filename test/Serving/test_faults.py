@@ -1,13 +1,16 @@
 """Whatever goes wrong for one request, or one device, leaves the others their answers."""
 
 import http.client
+import itertools
 import json
 import queue
 import socket
 
+import grpc
 import numpy as np
 from harness import BUNDLES, Server, wait_for
 from test_support import TWICE, WAITING, Client, ServerTest, draw_rows
+from tritonclient.grpc import service_pb2
 from tritonclient.utils import InferenceServerException
 
 BODY = json.dumps(TWICE).encode()
@@ -99,8 +102,35 @@ class FaultTest(ServerTest):
             hog.close()
             hog = self.send(write_head(2 << 20) + bytes(900_000))
             self.check_twice()
+        self.assertEqual(self.call("/health/live")[0], 200)
         hog.close()
         wait_for(lambda: not is_short_of_memory(), "the memory to come back")
+
+    def test_cancels_a_stream_that_stops_reading(self):
+        self.add("twice")
+        self.serve("--transfer-timeout=0.5", "--policy=greedy")
+        request = service_pb2.ModelInferRequest(model_name="twice", id="x" * (1 << 20))
+        method = "/inference.GRPCInferenceService/ModelStreamInfer"
+        channel = self.enterContext(grpc.insecure_channel(self.server.grpc))
+        replies = channel.stream_stream(method)(itertools.repeat(request.SerializeToString()))
+        wait_for(lambda: self.server.read_metric("nv_inference_request_failure") > 8, "replies")
+        self.check_twice()
+        # The drain ends only once the stream has.
+        self.server.process.terminate()
+        self.assertEqual(self.server.process.wait(), 0)
+        with self.assertRaises(grpc.RpcError):
+            self.assertLess(len(list(replies)), 100)
+
+    def test_a_watch_on_its_health_does_not_hold_up_the_drain(self):
+        self.add("twice")
+        self.serve()
+        channel = self.enterContext(grpc.insecure_channel(self.server.grpc))
+        states = channel.unary_stream("/grpc.health.v1.Health/Watch")(b"")
+        serving, not_serving = b"\x08\x01", b"\x08\x02"
+        self.assertIn(serving, states)
+        self.server.process.terminate()
+        self.assertEqual(next(states), not_serving)
+        self.assertEqual(self.server.process.wait(), 0)
 
     def test_a_request_times_out_in_the_queue(self):
         self.add("twice")
@@ -124,6 +154,9 @@ class FaultTest(ServerTest):
                 for request in burst:
                     request.result()
         self.assertEqual(self.call("/health/ready")[0], 200)
+        self.add("rows", version=2)
+        self.server.rescan()
+        self.assertIn("serving rows version 2 on cuda:4:", self.server.log)
         (self.scratch / "4").touch()
         last = self.check_rows_later(draw_rows(self.random))
         self.assertIn("every device of the model has failed", str(last.exception()))

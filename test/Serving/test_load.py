@@ -5,7 +5,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
-from harness import BUNDLES, PROGRAMS
+from harness import BUNDLES, PROGRAMS, finish_load, start_load
 from test_support import Client, ServerTest, draw_rows
 from tritonclient.utils import InferenceServerException
 
@@ -87,6 +87,18 @@ class GeneratorTest(ServerTest):
             flags = ["--concurrency=2", "--seconds=0.01", "--warm-up=0", "--patience=0.1"]
             [run] = self.server.load("twice", *flags, protocol=protocol)
             self.assertEqual((run["sent"], run["failed"]), (2, 2))
+
+    def test_counts_a_dead_server_as_failing_and_not_as_refusing(self):
+        self.add("twice")
+        self.serve("--policy=fixed", "--max-delay-ms=inf")
+        flags = ["--concurrency=1", "--seconds=0.01", "--warm-up=0", "--protocol"]
+        loads = [start_load(getattr(self.server, w), "twice", *flags, w) for w in ("http", "grpc")]
+        self.wait_until_queued(2)
+        self.server.process.kill()
+        self.server.expected_status = -9
+        for load in loads:
+            [run] = finish_load(load)
+            self.assertEqual((run["failed"], run["refused"], load.returncode), (1, 0, 1))
 
     def test_says_what_is_wrong_with_a_trace(self):
         trace = self.scratch / "trace.csv"

@@ -114,7 +114,7 @@ class ProtocolTest(ServerTest):
 
     def test_says_what_is_wrong_with_a_request(self):
         for body, message in [
-            ("", "not JSON"),
+            ("", "has no body"),
             ("[" * 100_000, "not JSON"),
             ("[]", "the request must be an object"),
             ({}, 'lacks "inputs"'),

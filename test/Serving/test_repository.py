@@ -1,9 +1,11 @@
 """Versions, config.pbtxt, compiling, and loading while requests flow."""
 
 import shutil
+import struct
 import threading
 
-from harness import BUNDLES, INPUTS, Server, add_model
+import numpy as np
+from harness import BUNDLES, INPUTS, PROGRAMS, Server, add_model
 from test_support import TWICE, WAITING, Client, ServerTest, draw_rows
 from tritonclient.utils import InferenceServerException
 
@@ -24,6 +26,18 @@ parameters { key: "intra_op_thread_count" value: { string_value: "1" } }
 
 
 class RepositoryTest(ServerTest):
+    def add_text(self, name, graph, config=""):
+        file = self.scratch / "model.onnxtxt"
+        file.write_text(f'<ir_version: 8, opset_import: ["" : 17]> g {graph}')
+        return add_model(self.repository, name, file, config)
+
+    def infer(self, model, **inputs):
+        arrays = {name: np.array(values, np.float32) for name, values in inputs.items()}
+        return Client(self.server, "http").infer(model, arrays, ["y"])["y"].tolist()
+
+    def get_max_batch(self, model):
+        return self.call(f"/models/{model}/config")[1]["max_batch_size"]
+
     def list_versions(self, model):
         return self.call(f"/models/{model}")[1]["versions"]
 
@@ -45,7 +59,9 @@ class RepositoryTest(ServerTest):
 
     def test_reads_a_triton_config_and_warns_of_what_it_ignores(self):
         self.add("twice", TRITON_CONFIG)
+        (self.repository / "twice" / "config.pbtxt.txt").touch()
         log = self.serve("--device=cpu").log
+        self.assertIn("config.pbtxt.txt; only config.pbtxt is read", log)
         self.assertIn('config.pbtxt:5: ignoring the field "format"', log)
         self.assertIn('config.pbtxt:12: ignoring the field "model_warmup"', log)
         self.assertIn('ignoring the parameter "intra_op_thread_count"', log)
@@ -93,7 +109,7 @@ class RepositoryTest(ServerTest):
         folder = add_model(self.repository, "twice", INPUTS / "twice.onnxtxt", "max_batch_size: 3")
         cache = {"WEFT_CACHE_DIR": str(self.scratch / "cache")}
         with Server(self.repository, "--device=cpu", **cache) as first:
-            self.assertIn("--dim=batch=1,2,3", first.log)
+            self.assertIn("--variant=batch=2 --variant=batch=3 ", first.log)
         self.assertNotIn("compiling", self.serve("--device=cpu", **cache).log)
         self.check_twice()
         model = folder / "model.onnxtxt"
@@ -115,6 +131,73 @@ class RepositoryTest(ServerTest):
         self.assert_refused(self.call("/models/open"), 404, "weft_compile")
         for name in ("fixed", "padded"):
             Client(self.server, "http").check_rows(draw_rows(self.random, 1, 5), name)
+
+    def test_batches_first_axes_with_any_names_or_none(self):
+        for name, (one, other) in {"odd": ("unk__1", "unk__2"), "none": "??"}.items():
+            graph = f"(float[{one},1] a, float[{other},1] b) => (float[?,1] y) {{ y = Sub(a, b) }}"
+            self.add_text(name, graph, "max_batch_size: 4")
+        self.serve("--device=cpu", "--policy=greedy")
+        for name in ("odd", "none"):
+            self.assertEqual(self.get_max_batch(name), 4)
+            self.assertEqual(self.infer(name, a=[[5], [6], [7]], b=[[1]] * 3), [[4], [5], [6]])
+
+    def test_never_batches_rows_that_mix_unless_told_to(self):
+        ports = "(float[batch,1] x) => (float[batch,1] y)"
+        centre = ports + "{ m = ReduceMean<axes = [0]>(x) y = Sub(x, m) }"
+        self.add_text("centre", centre)
+        self.add_text("told", centre, "max_batch_size: 2")
+        self.add_text("full-rank", centre, 'input { name: "x" dims: [-1, 1] }')
+        self.add_text("running", ports + "<int64 axis = {0}> { y = CumSum(x, axis) }")
+        quantise = "{ q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z) }"
+        self.add_text("quantised", ports + quantise)
+        log = self.serve("--device=cpu", "--policy=greedy").log
+        for name in ("centre", "full-rank", "running", "quantised"):
+            self.assertEqual(self.get_max_batch(name), 0, name)
+        self.assertRegex(log, "warning: told: .* requests change each other's answers")
+        self.assertEqual(self.infer("centre", x=[[1], [3]]), [[-1], [1]])
+        self.assertEqual(self.infer("full-rank", x=[[0], [0], [3]]), [[-1], [-1], [2]])
+
+    def test_reshapes_inputs_and_outputs(self):
+        graph = "(float[n] x) => (float[n] y) { y = Add(x, x) }"
+        ports = (
+            'max_batch_size: 2 input { name: "x" dims: 1 reshape { shape: [] } } output { name: "y"'
+        )
+        self.add_text("good", graph, ports + " dims: [1, 1] reshape {} }")
+        self.add_text("bad", graph, ports + " dims: [2] reshape {} }")
+        self.serve("--device=cpu")
+        self.assertEqual(self.infer("good", x=[[1], [2]]), [[[2]], [[4]]])
+        self.assertEqual(self.call("/models/good")[1]["inputs"][0]["shape"], [-1, 1])
+        with self.assertRaisesRegex(InferenceServerException, r"the shape \[-1, 1\]"):
+            self.infer("good", x=[1, 2])
+        self.assert_refused(self.call("/models/bad"), 404, "cannot be reshaped from [2] to []")
+
+    def test_follows_weights_that_lie_outside_the_versions_folder(self):
+        graph = """<ir_version: 8, opset_import: ["" : 17]> g (float[1] x) => (float[1] y)
+            <float[1] w = ["location": "weights"]> { y = Add(x, w) }"""
+        for name, weight in {"a": 10, "b": 20}.items():
+            store = self.scratch / f"check point $#{name}"
+            store.mkdir()
+            (store / "model.onnxtxt").write_text(graph)
+            (store / "weights").write_bytes(struct.pack("f", weight))
+            (self.repository / name / "1").mkdir(parents=True)
+            (self.repository / name / "1/model.onnxtxt").symlink_to(store / "model.onnxtxt")
+        self.serve("--device=cpu")
+        self.assertEqual([self.infer(name, x=[1]) for name in "ab"], [[11], [21]])
+        (store / "weights").write_bytes(struct.pack("f", 30))
+        self.server.rescan()
+        self.assertEqual([self.infer(name, x=[1]) for name in "ab"], [[11], [31]])
+
+    def test_caches_nothing_that_changed_while_it_was_compiled(self):
+        graph = "(float[1] x) => (float[1] y) { y = Mul(x, x) }"
+        model = self.add_text("m", graph) / "model.onnxtxt"
+        compiler = self.scratch / "weft"
+        compiler.write_text(
+            f'#!/bin/sh\n"{PROGRAMS}/weft" "$@" || exit\n'
+            f'[ $1 = inspect ] || ! grep -q Mul "{model}" || sed -i s/Mul/Add/ "{model}"\n'
+        )
+        compiler.chmod(0o755)
+        self.serve("--device=cpu", "--compiler", compiler)
+        self.assertEqual(self.infer("m", x=[3]), [6])
 
     def test_needs_a_compiler_only_for_onnx(self):
         self.add("twice")

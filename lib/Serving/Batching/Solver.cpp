@@ -153,8 +153,9 @@ private:
       };
       double best = assess(starts[state]);
       double noise = 1e-10 * (std::abs(best) + meanCost * profile.latencyMs.back());
-      // Waiting in the overflow would never end.
-      for (int batch = getLargestStart(state); batch >= (state == overflow ? 1 : 0); --batch)
+      // With a full batch there, waiting could gain only by losing requests in the overflow.
+      bool mayWait = state < std::min(profile.getMaxBatch(), overflow);
+      for (int batch = getLargestStart(state); batch >= (mayWait ? 0 : 1); --batch)
         if (double total = assess(batch); total < best - noise) {
           best = total;
           starts[state] = batch;
@@ -174,6 +175,9 @@ private:
   std::vector<double> values;
 };
 
+/// NaN is not.
+bool isWithin(double value, double low, double high) { return low <= value && value <= high; }
+
 } // namespace
 
 std::vector<double> Profile::tabulate(double perRow, double perBatch, int maxBatch) {
@@ -189,9 +193,9 @@ void Profile::check() const {
   if (energyMj.size() != latencyMs.size())
     fail("the profile has {} latencies and {} energies", latencyMs.size(), energyMj.size());
   for (size_t index = 0; index < latencyMs.size(); ++index) {
-    if (!(latencyMs[index] >= 1e-6 && latencyMs[index] <= 1e9))
+    if (!isWithin(latencyMs[index], 1e-6, 1e9))
       fail("a batch of {} takes {:g} ms; it must be from 1e-6 to 1e9", index + 1, latencyMs[index]);
-    if (!(energyMj[index] >= 0 && energyMj[index] <= 1e12))
+    if (!isWithin(energyMj[index], 0, 1e12))
       fail("a batch of {} uses {:g} mJ; it must be from 0 to 1e12", index + 1, energyMj[index]);
     if (latencyMs[index] > 1e3 * latencyMs.back())
       fail("a batch of {} takes over 1000 times as long as the largest", index + 1);
@@ -201,9 +205,9 @@ void Profile::check() const {
 Solution solveBatching(const Profile &profile, double load, double powerWeight,
                        std::optional<Truncation> truncation) {
   profile.check();
-  if (!(load >= 1e-6 && load < 1))
+  if (!isWithin(load, 1e-6, 1) || load == 1)
     fail("the load must be from 1e-6 to below 1, where no policy keeps up; found {:g}", load);
-  if (!(powerWeight >= 0 && powerWeight <= 1e9))
+  if (!isWithin(powerWeight, 0, 1e9))
     fail("the power weight must be from 0 to 1e9; found {:g}", powerWeight);
   double rate = load * profile.getCapacityPerMs();
   if (truncation)

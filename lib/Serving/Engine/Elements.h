@@ -10,6 +10,7 @@ namespace weft::serving {
 
 /// Calls `visit` with a zero of the type that stands for `type`.
 void visitElementType(weft_type type, auto visit) {
+  // NOLINTBEGIN(bugprone-branch-clone): the types differ.
   // clang-format off
   switch (type) {
   case WEFT_TYPE_BOOL: return visit(bool());
@@ -27,6 +28,7 @@ void visitElementType(weft_type type, auto visit) {
   case WEFT_TYPE_F64:  return visit(double());
   }
   // clang-format on
+  // NOLINTEND(bugprone-branch-clone)
 }
 
 template <typename Element>

@@ -45,6 +45,8 @@ public:
   /// Checks a request against the model, and fills in the fields that say where it runs.
   void admit(Request &request) const;
 
+  size_t getFirstRowAxis() const { return maxBatch > 0 ? 1 : 0; }
+
   /// The smallest that holds the batch.
   const Variant &getVariant(Batch batch) const;
   /// Fills all of one of the variant's inputs.
@@ -59,8 +61,6 @@ public:
   int maxBatch = 0;
 
 private:
-  size_t getFirstRowAxis() const { return maxBatch > 0 ? 1 : 0; }
-
   void formBuckets(std::vector<Variant> variants);
   void orderInputs(Request &request) const;
   bool takes(const Bucket &bucket, const Request &request) const;

@@ -1,3 +1,4 @@
+// What can be learnt of a model by running it on inputs of our own.
 #pragma once
 
 #include "lib/Serving/Batching/Solver.h"
@@ -10,5 +11,10 @@ namespace weft::serving {
 /// what the card uses above idling, and takes seconds for each variant. Without one it is 0.
 Profile measureProfile(const Layout &layout, size_t bucket, Runner &runner,
                        const std::optional<EnergyMeter> &meter);
+
+/// Whether a row's outputs change with its neighbours in a batch, as under a mean over the batch or
+/// dynamic quantisation. One variant always gives the same bits, so any change counts. False is
+/// evidence and not proof.
+bool mixesRows(const Layout &layout, Runner &runner);
 
 } // namespace weft::serving

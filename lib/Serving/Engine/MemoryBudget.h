@@ -25,10 +25,10 @@ public:
       heldBytes = bytes;
     }
 
-    /// Refuses, and then holds nothing, if the budget has no room.
+    /// Refuses, and then holds nothing, if the budget has no room. A health check asks for none.
     void ask(size_t bytes) {
       set(bytes);
-      if (budget.usedBytes <= budget.limitBytes)
+      if (bytes == 0 || budget.usedBytes <= budget.limitBytes)
         return;
       set(0);
       if (bytes > budget.limitBytes)

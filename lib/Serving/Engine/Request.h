@@ -16,7 +16,7 @@ enum Part { kDecode, kQueue, kCopyIn, kCompute, kCopyOut, kEncode, kPartCount };
 using PartTimes = std::array<double, kPartCount>;
 
 struct Output : Tensor {
-  /// Over HTTP, whether it goes after the JSON instead of in it.
+  /// If not, it is written as JSON.
   bool isBinary = false;
   size_t port = 0;
 };

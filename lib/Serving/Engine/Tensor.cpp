@@ -49,17 +49,17 @@ std::string formatShape(std::span<const int64_t> shape) {
                                   : "[" + join(shape) + "]";
 }
 
-Tensor drawTensor(std::string name, weft_type type, Extents shape) {
+Tensor drawTensor(std::string name, weft_type type, Extents shape, bool isOutlier) {
   Tensor tensor{std::move(name), type, std::move(shape)};
   size_t bytes = countBytes(type, tensor.shape);
   std::minstd_rand random;
-  std::uniform_real_distribution<double> unit;
+  std::uniform_real_distribution<double> range(isOutlier ? -100 : 0, isOutlier ? 100 : 1);
   visitElementType(type, [&]<typename Element>(Element) {
     while (tensor.bytes.size() < bytes)
       if constexpr (std::integral<Element>)
-        appendElement(tensor.bytes, Element(1));
+        appendElement(tensor.bytes, Element(!isOutlier));
       else
-        appendElement(tensor.bytes, Element(unit(random)));
+        appendElement(tensor.bytes, Element(range(random)));
   });
   return tensor;
 }

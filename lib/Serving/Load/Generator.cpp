@@ -14,6 +14,7 @@ class Run {
 public:
   Run(asio::io_context &context, Client &client, double durationMs, double patienceMs)
       : context(context), client(client), durationMs(durationMs) {
+    seen.elapsedMs = durationMs;
     patience.expires_at(toTimePoint(startMs + durationMs + patienceMs));
     patience.async_wait([&client](boost::system::error_code cancelled) {
       if (!cancelled)
@@ -100,9 +101,8 @@ private:
 } // namespace
 
 Observations runOpenLoop(asio::io_context &context, Client &client,
-                         std::span<const double> scheduleMs, double patienceMs) {
-  return Run(context, client, scheduleMs.empty() ? 0 : scheduleMs.back(), patienceMs)
-      .follow(scheduleMs);
+                         std::span<const double> scheduleMs, double durationMs, double patienceMs) {
+  return Run(context, client, durationMs, patienceMs).follow(scheduleMs);
 }
 
 Observations runClosedLoop(asio::io_context &context, Client &client, int concurrency,

@@ -12,7 +12,7 @@ namespace weft::serving {
 struct Observations {
   std::chrono::system_clock::time_point start = std::chrono::system_clock::now();
   size_t sent = 0;
-  /// From the start until the last request ended.
+  /// From the start until the last request ended, and at least the run's length.
   double elapsedMs = 0;
   /// Latencies, sorted.
   std::vector<double> succeededMs, refusedMs;
@@ -22,9 +22,9 @@ struct Observations {
   std::map<std::string, size_t> messages;
 };
 
-/// Each gives up on the requests that are open `patienceMs` after the last was due.
+/// Each gives up on the requests that are open `patienceMs` after the run's end.
 Observations runOpenLoop(boost::asio::io_context &context, Client &client,
-                         std::span<const double> scheduleMs, double patienceMs);
+                         std::span<const double> scheduleMs, double durationMs, double patienceMs);
 Observations runClosedLoop(boost::asio::io_context &context, Client &client, int concurrency,
                            double durationMs, double patienceMs);
 

@@ -45,11 +45,11 @@ public:
     auto call = calls.emplace(calls.end());
     stub->async()->ModelInfer(&call->context, &request, &call->reply,
                               [this, call, done = std::move(done)](const grpc::Status &status) {
-                                boost::asio::post(context,
-                                                  [this, call, done, outcome = judge(status)] {
-                                                    calls.erase(call);
-                                                    done(outcome);
-                                                  });
+                                boost::asio::post(
+                                    context, [this, call, done, outcome = judge(*call, status)] {
+                                      calls.erase(call);
+                                      done(outcome);
+                                    });
                               });
   }
 
@@ -64,9 +64,11 @@ private:
     inference::InferReply reply;
   };
 
-  static Outcome judge(const grpc::Status &status) {
+  static Outcome judge(const Call &call, const grpc::Status &status) {
     grpc::StatusCode code = status.error_code();
-    bool isRefusal = code == grpc::UNAVAILABLE || code == grpc::DEADLINE_EXCEEDED;
+    // A lost connection is UNAVAILABLE too.
+    bool isRefusal = (code == grpc::UNAVAILABLE || code == grpc::DEADLINE_EXCEEDED) &&
+                     call.context.GetServerTrailingMetadata().contains("weft-answered");
     return {status.ok() ? Outcome::Kind::Succeeded
             : isRefusal ? Outcome::Kind::Refused
                         : Outcome::Kind::Failed,

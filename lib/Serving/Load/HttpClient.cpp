@@ -13,6 +13,7 @@
 
 #include <deque>
 #include <list>
+#include <poll.h>
 
 namespace weft::serving {
 namespace {
@@ -91,6 +92,7 @@ private:
     boost::beast::flat_buffer buffer;
     std::optional<http::response_parser<http::string_body>> parser;
     Callback done;
+    double usedMs = 0;
   };
   using Handle = std::list<Connection>::iterator;
 
@@ -104,7 +106,16 @@ private:
     return message;
   }
 
+  /// The server may have closed a connection that lay idle.
+  static bool isStale(Connection &connection) {
+    constexpr double kFreshMs = 100;
+    pollfd watched{connection.socket.native_handle(), POLLIN};
+    return getNowMs() > connection.usedMs + kFreshMs && poll(&watched, 1, 0) != 0;
+  }
+
   void startNext() {
+    for (; !idle.empty() && isStale(*idle.back()); idle.pop_back())
+      connections.erase(idle.back());
     if (backlog.empty() || (idle.empty() && connections.size() == mostConnections))
       return;
     Callback done = std::move(backlog.front());
@@ -149,6 +160,7 @@ private:
         outcome.kind = Outcome::Kind::Refused;
       outcome.message = std::format("{} {}", status, connection->parser->get().body());
     }
+    connection->usedMs = outcome.endMs;
     Callback done = std::exchange(connection->done, {});
     if (!error && connection->parser->keep_alive())
       idle.push_back(connection);

@@ -74,7 +74,7 @@ std::vector<Tensor> drawInputs(const inference::ModelDescription &model, const F
     for (auto digits : std::views::split(argument.substr(equals + 1), 'x'))
       if (equals == std::string_view::npos ||
           std::from_chars(digits.begin(), digits.end(), shape.emplace_back(-1)).ptr != digits.end())
-        fail("--shape {} is not NAME=1x384", argument);
+        throw CLI::ValidationError("--shape", std::format("{} is not NAME=1x384", argument));
   }
   std::vector<Tensor> inputs;
   for (const auto &port : model.inputs()) {
@@ -106,6 +106,8 @@ Reading readServer(Client &client, const Flags &flags) {
 
 Report measure(const Flags &flags) {
   std::vector<double> trace = flags.trace.empty() ? std::vector<double>() : readTrace(flags.trace);
+  if (!trace.empty())
+    say("replaying {} requests over {:g} s", trace.size(), trace.back() / 1e3);
   bool isHttp = flags.protocol == "http";
   std::string address = !flags.address.empty() ? flags.address
                         : isHttp               ? "127.0.0.1:8000"
@@ -128,7 +130,7 @@ Report measure(const Flags &flags) {
   for (double rate : flags.rates)
     add(flags.burst > 1 ? "bursts" : "poisson", rate, [&](double seconds) {
       return runOpenLoop(context, *client, drawPoisson(rate, flags.burst, seconds, flags.seed),
-                         patienceMs);
+                         1e3 * seconds, patienceMs);
     });
   for (int concurrency : flags.concurrencies)
     add("closed-loop", concurrency, [&](double seconds) {
@@ -136,7 +138,7 @@ Report measure(const Flags &flags) {
     });
   if (!trace.empty())
     add("trace", 1e3 * (trace.size() - 1) / trace.back(),
-        [&](double) { return runOpenLoop(context, *client, trace, patienceMs); });
+        [&](double) { return runOpenLoop(context, *client, trace, trace.back(), patienceMs); });
   return report;
 }
 

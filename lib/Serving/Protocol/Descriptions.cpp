@@ -88,9 +88,9 @@ inference::ModelDescription describeModel(const Repository &repository, std::str
     message->set_datatype(getDatatype(port.type));
     message->mutable_shape()->Assign(port.shape.begin(), port.shape.end());
   };
-  for (const Layout::Port &input : model->getLayout().inputs)
+  for (const Layout::Port &input : model->inputs)
     describe(input, description.add_inputs());
-  for (const Layout::Port &output : model->getLayout().outputs)
+  for (const Layout::Port &output : model->outputs)
     describe(output, description.add_outputs());
   return description;
 }
@@ -115,11 +115,11 @@ inference::ConfigReply describeConfig(const ServedModel &model) {
         ModelConfig::DataType_Parse(std::format("TYPE_{}", getDatatype(port.type)), &type);
     added->set_name(port.name);
     added->set_data_type(type);
-    added->mutable_dims()->Assign(port.shape.begin() + (layout.maxBatch > 0), port.shape.end());
+    added->mutable_dims()->Assign(port.shape.begin() + layout.getFirstRowAxis(), port.shape.end());
   };
-  for (const Layout::Port &input : layout.inputs)
+  for (const Layout::Port &input : model.inputs)
     describe(input, message.add_input());
-  for (const Layout::Port &output : layout.outputs)
+  for (const Layout::Port &output : model.outputs)
     describe(output, message.add_output());
 
   for (auto [device, count] : model.getAssignments()) {

@@ -49,6 +49,7 @@ void checkParameters(const auto &tensor) {
 
 void decodeGrpc(const inference::InferRequest &message, Request &request) {
   request.id = message.id();
+  request.wantsBinary = true;
   if (auto found = message.parameters().find("timeout"); found != message.parameters().end())
     setTimeout(request, 1.0 * found->second.int64_param() + found->second.uint64_param());
   for (const inference::InferTensor &tensor : message.inputs())
@@ -71,7 +72,7 @@ void decodeGrpc(const inference::InferRequest &message, Request &request) {
   }
   for (const inference::InferRequest::Output &output : message.outputs()) {
     checkParameters(output);
-    request.outputs.push_back({{.name = output.name()}});
+    request.outputs.push_back({{.name = output.name()}, /*isBinary=*/true});
   }
 }
 

@@ -4,12 +4,13 @@
 #include "lib/Serving/Protocol/GrpcCodec.h"
 #include "lib/Serving/Protocol/Inference.grpc.pb.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
 
 #include <deque>
-#include <set>
+#include <future>
 
 namespace weft::serving {
 namespace {
@@ -56,14 +57,65 @@ const std::optional<Failure> &conclude(Inference &inference, InferReply &reply) 
   });
 }
 
+/// The calls for inference that are under way.
+class Calls {
+public:
+  class Entry {
+  public:
+    /// A stream gives a function that makes it read no more.
+    Entry(Calls &calls, Call &call, std::function<void()> drain = {})
+        : calls(calls), call(call), drain(std::move(drain)) {
+      std::scoped_lock lock(calls.mutex);
+      position = calls.entries.insert(calls.entries.end(), this);
+    }
+    Entry(const Entry &) = delete;
+    Entry &operator=(const Entry &) = delete;
+    ~Entry() {
+      std::scoped_lock lock(calls.mutex);
+      calls.entries.erase(position);
+    }
+
+    std::atomic<double> sendingSinceMs = kNever;
+
+  private:
+    friend class Calls;
+    Calls &calls;
+    Call &call;
+    std::function<void()> drain;
+    std::list<Entry *>::iterator position;
+  };
+
+  /// Returns how many there are.
+  size_t sweep(double transferTimeoutMs, bool isDraining) {
+    std::scoped_lock lock(mutex);
+    for (double nowMs = getNowMs(); Entry *entry : entries) {
+      if (nowMs > entry->sendingSinceMs + transferTimeoutMs)
+        entry->call.TryCancel();
+      if (isDraining && entry->drain)
+        entry->drain();
+    }
+    return entries.size();
+  }
+
+private:
+  std::mutex mutex;
+  std::list<Entry *> entries;
+};
+
 /// Keeps the request's share of memory until the reply has been sent.
 class UnaryInference final : public Reactor {
 public:
-  UnaryInference(Service &service, const Call &call, const InferRequest &message,
-                 InferReply &reply) {
-    infer(service, call, message, [this, &reply](const std::shared_ptr<Inference> &inference) {
+  UnaryInference(Service &service, Calls &calls, Call &call, const InferRequest &message,
+                 InferReply &reply)
+      : entry(calls, call) {
+    infer(service, call, message, [this, &call, &reply](const auto &inference) {
       kept = inference;
-      Finish(toStatus(conclude(*inference, reply)));
+      grpc::Status status = toStatus(conclude(*inference, reply));
+      // A lost connection has the same status as a refusal.
+      if (!status.ok())
+        call.AddTrailingMetadata("weft-answered", "1");
+      entry.sendingSinceMs = getNowMs();
+      Finish(status);
     });
   }
 
@@ -71,43 +123,34 @@ public:
 
 private:
   std::shared_ptr<Inference> kept;
+  Calls::Entry entry;
 };
 
 /// Replies leave as they become ready, and carry their request's id. A failure is a reply too.
 class Stream final : public grpc::ServerBidiReactor<InferRequest, StreamReply> {
 public:
-  /// The streams that are open.
-  struct Registry {
-    std::mutex mutex;
-    std::set<std::shared_ptr<Stream>> streams;
-    bool isDraining = false;
-  };
-
-  static Stream *open(Service &service, const Call &call, Registry &registry) {
-    auto stream = std::make_shared<Stream>(service, call, registry);
+  static Stream *open(Service &service, Calls &calls, Call &call) {
+    auto stream = std::make_shared<Stream>(service, call);
     stream->self = stream;
-    std::unique_lock lock(registry.mutex);
-    registry.streams.insert(stream);
-    bool isDraining = registry.isDraining;
-    lock.unlock();
-    stream->update([&] { stream->isDraining |= isDraining; });
+    stream->update([] {});
+    stream->entry.emplace(calls, call, [raw = stream.get()] { raw->drain(); });
     return stream.get();
   }
 
-  Stream(Service &service, const Call &call, Registry &registry)
-      : service(service), call(call), registry(registry) {}
+  Stream(Service &service, const Call &call) : service(service), call(call) {}
 
+private:
   void drain() {
     update([&] { isDraining = true; });
   }
 
-private:
   /// A client that sends without reading is made to wait.
-  static constexpr size_t kMostUnanswered = 1024;
+  static constexpr size_t kMostUnanswered = 1024, kMostOutgoingBytes = 8 << 20;
 
   struct Answer {
     StreamReply reply;
     std::shared_ptr<Inference> inference;
+    size_t bytes = 0;
   };
 
   void OnReadDone(bool ok) override {
@@ -119,19 +162,26 @@ private:
     });
     if (!isTaken)
       return;
-    infer(service, call, incoming, [stream = self.lock()](const auto &inference) {
+    infer(service, call, incoming, [stream = self](const auto &inference) {
       Answer answer{.inference = inference};
       InferReply &reply = *answer.reply.mutable_infer_response();
       reply.set_id(inference->request.id);
       if (const std::optional<Failure> &failure = conclude(*inference, reply))
         answer.reply.set_error_message(failure->what());
-      stream->update([&] { stream->outgoing.push_back(std::move(answer)); });
+      (*reply.mutable_parameters())["triton_final_response"].set_bool_param(true);
+      answer.bytes = answer.reply.ByteSizeLong();
+      stream->update([&] {
+        stream->outgoingBytes += answer.bytes;
+        stream->outgoing.push_back(std::move(answer));
+      });
     });
     update([&] { isReading = false; });
   }
 
   void OnWriteDone(bool ok) override {
     update([&] {
+      entry->sendingSinceMs = kNever;
+      outgoingBytes -= outgoing.front().bytes;
       outgoing.pop_front();
       --unanswered;
       isWriting = false;
@@ -140,9 +190,9 @@ private:
   }
 
   void OnDone() override {
-    std::shared_ptr<Stream> last = self.lock();
-    std::scoped_lock lock(registry.mutex);
-    registry.streams.erase(last);
+    entry.reset();
+    // A worker may still be leaving `update`.
+    std::shared_ptr<Stream> last = std::move(self);
   }
 
   /// Makes a change, and then starts whatever has become possible.
@@ -152,7 +202,8 @@ private:
     if (isBroken && !isWriting)
       unanswered -= std::exchange(outgoing, {}).size();
     bool takesMore = !hasEnded && !isBroken && !isDraining;
-    bool reads = takesMore && !isReading && unanswered < kMostUnanswered;
+    bool reads = takesMore && !isReading && unanswered < kMostUnanswered &&
+                 outgoingBytes < kMostOutgoingBytes;
     const StreamReply *written = !isWriting && !outgoing.empty() ? &outgoing[0].reply : nullptr;
     bool finishes = !takesMore && unanswered == 0 && !std::exchange(isFinished, true);
     isReading |= reads;
@@ -160,8 +211,10 @@ private:
     // Under the lock, so that nothing starts after the finish. gRPC runs no reaction from here.
     if (reads)
       StartRead(&incoming);
-    if (written)
+    if (written) {
+      entry->sendingSinceMs = getNowMs();
       StartWrite(written);
+    }
     if (finishes)
       Finish(hasEnded && !isDraining ? grpc::Status::OK
                                      : grpc::Status(grpc::UNAVAILABLE, "the server is stopping"));
@@ -169,13 +222,13 @@ private:
 
   Service &service;
   const Call &call;
-  Registry &registry;
-  std::weak_ptr<Stream> self;
+  std::optional<Calls::Entry> entry;
+  std::shared_ptr<Stream> self;
   InferRequest incoming;
 
   std::mutex mutex;
   std::deque<Answer> outgoing;
-  size_t unanswered = 0;
+  size_t unanswered = 0, outgoingBytes = 0;
   bool isReading = false, isWriting = false;
   bool hasEnded = false, isBroken = false, isDraining = false, isFinished = false;
 };
@@ -185,7 +238,8 @@ private:
 class GrpcServer::Impl final : public GRPCInferenceService::CallbackService {
 public:
   Impl(const Listener &listener, size_t memoryBytes, serving::Service &service)
-      : service(service), repository(service.repository) {
+      : service(service), repository(service.repository),
+        transferTimeoutMs(listener.transferTimeoutMs) {
     bool isIpv6 = listener.host.find(':') != std::string::npos;
     host = isIpv6 ? "[" + listener.host + "]" : listener.host;
     grpc::EnableDefaultHealthCheckService(true);
@@ -200,19 +254,26 @@ public:
     server = builder.BuildAndStart();
     if (!server)
       fail("cannot listen on {} port {} for gRPC; is it in use?", listener.host, listener.port);
-    updateHealth();
+    sweep();
   }
 
-  void updateHealth() { server->GetHealthCheckService()->SetServingStatus(service.isReady()); }
+  void sweep() {
+    server->GetHealthCheckService()->SetServingStatus(service.isReady());
+    calls.sweep(transferTimeoutMs, /*isDraining=*/false);
+  }
 
+  /// What is left once the inferences are over gets a moment, and is then cancelled: a request may
+  /// still be arriving, but a watch on the server's health would never end.
   void drain() {
-    std::unique_lock lock(streams.mutex);
-    streams.isDraining = true;
-    std::set<std::shared_ptr<Stream>> open = streams.streams;
-    lock.unlock();
-    for (const std::shared_ptr<Stream> &stream : open)
-      stream->drain();
-    server->Shutdown();
+    constexpr double kGraceMs = 2000;
+    std::future<void> stopped = std::async(std::launch::async, [this] { server->Shutdown(); });
+    double busyMs = getNowMs();
+    do {
+      if (calls.sweep(transferTimeoutMs, /*isDraining=*/true) > 0)
+        busyMs = getNowMs();
+      else if (getNowMs() > busyMs + kGraceMs)
+        grpc_server_cancel_all_calls(server->c_server());
+    } while (stopped.wait_for(toDuration(20)) != std::future_status::ready);
   }
 
   std::string host;
@@ -271,10 +332,10 @@ private:
   }
 
   Reactor *ModelInfer(Call *call, const InferRequest *request, InferReply *reply) override {
-    return new UnaryInference(service, *call, *request, *reply);
+    return new UnaryInference(service, calls, *call, *request, *reply);
   }
   grpc::ServerBidiReactor<InferRequest, StreamReply> *ModelStreamInfer(Call *call) override {
-    return Stream::open(service, *call, streams);
+    return Stream::open(service, calls, *call);
   }
 
   Reactor *RepositoryIndex(Call *call, const IndexRequest *request, IndexReply *reply) override {
@@ -289,7 +350,8 @@ private:
 
   serving::Service &service;
   const Repository &repository;
-  Stream::Registry streams;
+  double transferTimeoutMs;
+  Calls calls;
   std::unique_ptr<grpc::Server> server;
 };
 
@@ -300,7 +362,7 @@ GrpcServer::~GrpcServer() = default;
 
 std::string GrpcServer::getAddress() const { return std::format("{}:{}", impl->host, impl->port); }
 
-void GrpcServer::updateHealth() { impl->updateHealth(); }
+void GrpcServer::sweep() { impl->sweep(); }
 
 void GrpcServer::drain() { impl->drain(); }
 

@@ -13,8 +13,9 @@ public:
 
   std::string getAddress() const;
 
-  /// Gives the service's readiness to grpc.health.v1, which proxies ask.
-  void updateHealth();
+  /// Call it often. It gives the service's readiness to grpc.health.v1, which proxies ask, and
+  /// cancels each call whose client has left a reply unread for too long.
+  void sweep();
 
   /// Takes no more calls, and ends each stream once it has answered all that it has read. Returns
   /// when every call has ended.

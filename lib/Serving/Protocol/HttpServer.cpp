@@ -301,7 +301,7 @@ public:
     common.drainingSinceMs = getNowMs();
     asio::post(loops.front().context, [this] {
       acceptBacklog();
-      acceptor->close();
+      acceptor.reset();
       --common.open;
     });
   }
@@ -322,7 +322,7 @@ private:
   }
 
   void accept() {
-    if (!acceptor->is_open())
+    if (!acceptor)
       return;
     if (acceptBacklog() == asio::error::would_block)
       return acceptor->async_wait(tcp::acceptor::wait_read, [this](ErrorCode) { accept(); });

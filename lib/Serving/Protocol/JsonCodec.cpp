@@ -209,10 +209,15 @@ void decodeJson(std::string_view body, std::optional<std::string_view> jsonLengt
   dom::parser passing;
   dom::element root;
   dom::parser &parser = length <= kLongestForKeptParser ? kept : passing;
-  if (simdjson::error_code error = parser.parse(body.data(), length).get(root))
-    fail("the request is not JSON: {} (NaN and infinities need binary tensors, and those need the "
-         "header Inference-Header-Content-Length)",
-         simdjson::error_message(error));
+  if (length == 0)
+    fail("the request has no body");
+  simdjson::error_code error = parser.parse(std::to_address(body.begin()), length).get(root);
+  if (error == simdjson::UTF8_ERROR || error == simdjson::DEPTH_ERROR)
+    fail("the request is not JSON in UTF-8, or is nested too deeply. Binary tensors after it need "
+         "the header Inference-Header-Content-Length");
+  if (error)
+    fail("the request is not JSON. NaN and infinities need binary tensors, and those need the "
+         "header Inference-Header-Content-Length");
   decodeRequest(as<dom::object>(root, "the request"), body.substr(length), request);
 }
 

@@ -42,7 +42,8 @@ void addFlags(CLI::App &app, Flags &flags) {
   app.add_option("--compiler", flags.compiler,
                  "Compiles ONNX models [the weft beside this program]")
       ->type_name("FILE");
-  app.add_flag("--strict", flags.isStrict, "Exit if any model fails to load at the start");
+  app.add_flag("--strict", flags.isStrict,
+               "Exit at the start if a model fails to load, or there is none");
 
   CLI::App &network = *app.add_option_group("Network");
   network.add_option("--host", flags.host, "The address to listen on [127.0.0.1]")
@@ -133,7 +134,7 @@ public:
     for (int signal = 0; signal != SIGTERM && signal != SIGINT;) {
       constexpr timespec kHealthPeriod{.tv_nsec = 100'000'000};
       signal = sigtimedwait(&signals, nullptr, &kHealthPeriod);
-      grpc.updateHealth();
+      grpc.sweep();
       if (signal == SIGHUP)
         service.scan([this](size_t) {
           say("scanned {}", flags.repository);
@@ -162,16 +163,20 @@ private:
     if (failures == 0 && repository.list().empty())
       say("warning: {} holds no model; one belongs in NAME/1/model.onnx or model.weft",
           flags.repository);
-    hasFailed = failures > 0 && (flags.isStrict || isUseless);
-    if (hasFailed)
+    hasFailed =
+        flags.isStrict ? failures > 0 || repository.list().empty() : failures > 0 && isUseless;
+    if (hasFailed) {
+      say("error: stopping, since {}",
+          repository.list().empty() ? "no model is loaded" : "--strict needs every model");
       kill(getpid(), SIGTERM);
+    }
     return !hasFailed;
   }
 
   void drain() {
     say("draining");
     service.beginDraining();
-    grpc.updateHealth();
+    grpc.sweep();
     if (!hasFailed)
       std::this_thread::sleep_for(toDuration(1e3 * flags.drainDelaySeconds));
     double deadlineMs = getNowMs() + 1e3 * flags.drainSeconds;

@@ -12,8 +12,10 @@ Inference::conclude(const std::function<void(const ServedModel &)> &encode) {
   request.inputs.clear();
   double startMs = getNowMs();
   try {
-    if (!request.failure)
+    if (!request.failure) {
+      model->present(request);
       encode(*model);
+    }
   } catch (const std::exception &error) {
     request.failure = Failure::from(error);
   }
@@ -26,10 +28,12 @@ Inference::conclude(const std::function<void(const ServedModel &)> &encode) {
 }
 
 size_t Inference::countOutputBytes() const {
+  constexpr size_t kBytesOfANumber = 12;
   size_t bytes = 0;
   if (!request.failure)
     for (const Output &output : request.outputs)
-      bytes += countBytes(output.type, output.shape);
+      bytes += countBytes(WEFT_TYPE_U8, output.shape) *
+               (output.isBinary ? weft_type_bytes(output.type) : kBytesOfANumber);
   return bytes;
 }
 
@@ -47,7 +51,7 @@ void Service::infer(std::string_view name, std::string_view version,
   try {
     ServedModel &model = *(inference->model = repository.find(name, version));
     decode(request);
-    model.getLayout().admit(request);
+    model.admit(request);
     size_t bytes = request.id.size() + inference->countOutputBytes();
     for (const Tensor &input : request.inputs)
       bytes += input.bytes.size();

@@ -21,6 +21,7 @@ public:
   /// and lets go of the model, so that a client who reads slowly cannot hold up an unload.
   const std::optional<Failure> &conclude(const std::function<void(const ServedModel &)> &encode);
 
+  /// About how many they take in the reply.
   size_t countOutputBytes() const;
 
   Request request;

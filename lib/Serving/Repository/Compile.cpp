@@ -5,10 +5,9 @@
 #include "lib/Serving/Support/Text.h"
 
 #include <nlohmann/json.hpp>
-#include <xxhash.h>
 
-#include <fstream>
 #include <map>
+#include <ranges>
 #include <set>
 
 namespace weft::serving {
@@ -19,49 +18,17 @@ using Json = nlohmann::json;
 
 constexpr int kDefaultMaxBatch = 8;
 
-class Digest {
-public:
-  Digest() { XXH3_128bits_reset(&state); }
-
-  void add(std::string_view text) {
-    size_t size = text.size();
-    XXH3_128bits_update(&state, &size, sizeof size);
-    XXH3_128bits_update(&state, text.data(), size);
-  }
-
-  void addContents(const fs::path &path) {
-    std::ifstream file(path, std::ios::binary);
-    std::string chunk(1 << 20, '\0');
-    while (file.read(chunk.data(), std::ssize(chunk)).gcount() > 0)
-      add(std::string_view(chunk).substr(0, file.gcount()));
-  }
-
-  std::string finish() const {
-    XXH128_hash_t hash = XXH3_128bits_digest(&state);
-    return std::format("{:016x}{:016x}", hash.high64, hash.low64);
-  }
-
-private:
-  XXH3_state_t state{};
-};
-
-/// Beside the compiler's own cache of kernels.
-fs::path getCacheFolder() {
-  for (auto [variable, below] : {std::pair("WEFT_CACHE_DIR", "bundles"),
-                                 {"XDG_CACHE_HOME", "weft/bundles"},
-                                 {"HOME", ".cache/weft/bundles"}})
-    if (const char *folder = std::getenv(variable); folder && *folder)
-      return fs::absolute(folder) / below;
-  fail("there is nowhere to keep compiled models; set WEFT_CACHE_DIR to a writable folder");
-}
+constexpr std::string_view kAdvice = R"(
+If the first axis is a batch of independent rows, say so in config.pbtxt with max_batch_size: 8.
+The compiler's options go there too. Add --pad only for a size whose padding changes no output:
+  parameters { key: "weft_compile" value { string_value: "--dim seq=32,128" } })";
 
 std::string runCompiler(const fs::path &compiler, const std::vector<std::string> &arguments,
                         const fs::path &folder, std::string_view advice = "") {
   ProcessResult result = runProcess(compiler, arguments, folder);
   result.errors.erase(result.errors.find_last_not_of('\n') + 1);
   if (!result.succeeded)
-    fail("`weft {}` failed in {}:\n{}{}", join(arguments, " "), folder.string(), result.errors,
-         advice);
+    fail("`weft {}` failed in {}:\n{}{}", arguments[0], folder.string(), result.errors, advice);
   if (!result.errors.empty())
     say("{}", result.errors);
   return result.output;
@@ -73,8 +40,11 @@ bool hasFlag(const Config &config, std::string_view flag, std::string_view value
          all.find(std::format(" {}={}", flag, value)) != std::string::npos;
 }
 
-/// Powers of two, the preferred sizes, and the largest.
-std::set<int64_t> chooseBatches(const Config &config) {
+/// Powers of two, the preferred sizes, and the largest. Unbatched requests cannot be filled up, and
+/// so need every size.
+std::set<int64_t> chooseBatches(const Config &config, bool isBatched) {
+  if (auto all = std::views::iota(1, kDefaultMaxBatch + 1); !isBatched)
+    return {all.begin(), all.end()};
   int largest = config.maxBatch.value_or(kDefaultMaxBatch);
   std::set<int64_t> sizes = {largest};
   for (int64_t size = 1; size < largest; size *= 2)
@@ -84,59 +54,64 @@ std::set<int64_t> chooseBatches(const Config &config) {
   return sizes;
 }
 
+bool leadsWithBatch(const Json &input) {
+  const Json &shape = input["shape"];
+  return !shape.empty() && shape[0].is_string() && namesBatch(shape[0].get<std::string>());
+}
+
 /// The sizes that follow from the configuration: the batch, and those that its `dims` fix. Whether
 /// any other may be padded is something that only the user knows.
-std::vector<std::string> chooseSizes(const Json &inputs, const Config &config) {
-  auto leadsWithBatch = [](const Json &input) {
-    const Json &shape = input["shape"];
-    return !shape.empty() && shape[0].is_string() && namesBatch(shape[0].get<std::string>());
-  };
+std::vector<std::string> chooseSizes(const Json &inputs, Config config) {
+  for (const Json &input : inputs)
+    config.noteRank(input["name"].get<std::string>(), input["shape"].size());
   bool isBatched =
       config.maxBatch ? *config.maxBatch > 0 : std::ranges::all_of(inputs, leadsWithBatch);
 
-  std::map<std::string, std::string> dims;
-  std::vector<std::string> flags;
+  std::set<std::string> batchDims;
+  std::map<std::string, int64_t> fixedDims;
   for (const Json &input : inputs) {
     std::string name = input["name"];
     auto declared = std::ranges::find(config.inputs, name, &Config::Port::name);
-    Extents given = declared == config.inputs.end() ? Extents() : declared->dims;
-    // A configuration that does not batch has the first axis in its `dims`.
-    bool omitsBatch = isBatched && given.size() != input["shape"].size();
-    std::vector<std::string> axes;
-    for (const Json &axis : input["shape"]) {
-      size_t index = axes.size() - omitsBatch;
-      std::string size = axis.is_number() ? axis.dump() : "";
-      if (size.empty() && index < given.size() && given[index] >= 0)
-        size = std::to_string(given[index]);
-      else if (size.empty() && isBatched && axes.empty())
-        size = join(chooseBatches(config), ",");
-      if (axis.is_string() && !size.empty())
-        dims.emplace(axis, size);
-      axes.push_back(size);
+    Extents given =
+        declared == config.inputs.end() ? Extents() : declared->dims.value_or(Extents());
+    given.insert(given.begin(), isBatched, -1);
+    if (given.size() != input["shape"].size())
+      given.assign(input["shape"].size(), -1);
+    for (size_t axis = 0; axis < given.size(); ++axis) {
+      const Json &size = input["shape"][axis];
+      std::string dim =
+          size.is_string() ? size.get<std::string>() : std::format("{}[{}]", name, axis);
+      if (size.is_number() || hasFlag(config, "--dim", dim + "="))
+        continue;
+      if (given[axis] >= 0)
+        fixedDims.emplace(dim, given[axis]);
+      else if (axis == 0 && (isBatched || leadsWithBatch(input)))
+        batchDims.insert(dim);
     }
-    bool hasUnnamed = std::ranges::any_of(input["shape"], &Json::is_null);
-    bool isSingle = std::ranges::none_of(axes, [](const std::string &size) {
-      return size.empty() || size.find(',') != std::string::npos;
-    });
-    if (hasUnnamed && isSingle)
-      flags.push_back(std::format("--shape={}={}", name, join(axes, "x")));
   }
-  for (const auto &[dim, sizes] : dims)
-    if (!hasFlag(config, "--dim", dim + "="))
-      flags.push_back(std::format("--dim={}={}", dim, sizes));
+
+  std::vector<std::string> flags;
+  for (const auto &[dim, size] : fixedDims) {
+    flags.push_back(std::format("--dim={}={}", dim, size));
+    batchDims.erase(dim);
+  }
+  // Each input may have its own name for the batch, and `--dim` would multiply them.
+  for (int64_t size : batchDims.empty() ? std::set<int64_t>() : chooseBatches(config, isBatched))
+    flags.push_back("--variant=" + join(batchDims, ",", [&](const std::string &dim) {
+                      return std::format("{}={}", dim, size);
+                    }));
   return flags;
 }
 
 } // namespace
 
-fs::path compileOnnx(const fs::path &model, const Config &config,
+Compiled compileOnnx(const fs::path &folder, const fs::path &model, const Config &config,
                      std::span<const Device *const> devices, const fs::path &compiler) {
   if (!is_regular_file(compiler))
     fail("{} needs the compiler, which is not at {}; give --compiler, or put a model.weft from "
          "`weft compile` beside it",
          model.string(), compiler.string());
-  fs::path folder = model.parent_path();
-  std::string file = "./" + model.filename().string();
+  std::string file = "./" + model.lexically_relative(folder).string();
   std::vector<std::string> arguments = {"compile", file};
   if (!hasFlag(config, "--variant") && !hasFlag(config, "--shape")) {
     Json description = Json::parse(runCompiler(compiler, {"inspect", file, "--json"}, folder));
@@ -147,36 +122,14 @@ fs::path compileOnnx(const fs::path &model, const Config &config,
     targets.insert(device->getTarget());
   // The loader takes the first variant that fits, so the newest card's must come first.
   if (!hasFlag(config, "--target"))
-    arguments.push_back("--target=" + join(std::vector(targets.rbegin(), targets.rend()), ","));
+    arguments.push_back("--target=" + join(std::views::reverse(targets), ","));
   std::ranges::copy(config.compileFlags, std::back_inserter(arguments));
 
-  Digest digest;
-  digest.addContents(compiler);
-  std::set<fs::path> sources(fs::recursive_directory_iterator(folder), {});
-  sources.erase(folder / "policy.json");
-  for (const std::string &argument : arguments) {
-    digest.add(argument);
-    // A tuning record or a constant may lie elsewhere.
-    sources.insert(folder / argument.substr(argument.rfind('=') + 1));
-  }
-  for (const fs::path &source : sources)
-    if (std::error_code missing; is_regular_file(source, missing)) {
-      digest.add(source.lexically_proximate(folder).string());
-      digest.addContents(source);
-    }
-
-  fs::path bundle = getCacheFolder() / (digest.finish() + ".weft");
-  if (exists(bundle))
-    return bundle;
-  if (std::error_code error; create_directories(bundle.parent_path(), error), error)
-    fail("cannot create {}: {}; set WEFT_CACHE_DIR to a writable folder",
-         bundle.parent_path().string(), error.message());
-  say("compiling {}: weft {}", model.string(), join(arguments, " "));
-  arguments.insert(arguments.end(), {"-o", bundle});
-  runCompiler(compiler, arguments, folder,
-              "\nThe compiler's options go in config.pbtxt, as in\n  parameters { key: "
-              "\"weft_compile\" value { string_value: \"--dim seq=32,128 --pad seq\" } }");
-  return bundle;
+  return findOrCompile({compiler, folder, model, arguments}, [&](std::vector<std::string> outputs) {
+    say("compiling {}: weft {}", model.string(), join(arguments, " "));
+    outputs.insert(outputs.begin(), arguments.begin(), arguments.end());
+    runCompiler(compiler, outputs, folder, kAdvice);
+  });
 }
 
 } // namespace weft::serving

@@ -1,6 +1,7 @@
 #include "lib/Serving/Repository/Config.h"
 
 #include "lib/Serving/Repository/ModelConfig.pb.h"
+#include "lib/Serving/Repository/Reshape.h"
 #include "lib/Serving/Support/Failure.h"
 #include "lib/Serving/Support/Text.h"
 
@@ -11,6 +12,7 @@
 #include <charconv>
 #include <iomanip>
 #include <sstream>
+#include <strings.h>
 
 namespace weft::serving {
 namespace {
@@ -75,8 +77,14 @@ std::vector<Config::Port> readPorts(const auto &messages) {
   std::vector<Config::Port> ports;
   for (const auto &port : messages) {
     std::string type = port.data_type() ? ModelConfig::DataType_Name(port.data_type()) : "";
-    ports.push_back(
-        {port.name(), type.substr(type.find('_') + 1), {port.dims().begin(), port.dims().end()}});
+    Config::Port &added = ports.emplace_back(port.name(), type.substr(type.find('_') + 1));
+    if (!port.dims().empty())
+      added.dims.emplace(port.dims().begin(), port.dims().end());
+    if (port.has_reshape()) {
+      added.clientDims = added.dims.value_or(Extents());
+      added.dims.emplace(port.reshape().shape().begin(), port.reshape().shape().end());
+      checkReshape(added);
+    }
   }
   return ports;
 }
@@ -148,11 +156,28 @@ void readParameter(const std::string &key, const std::string &value, Config &con
   }
 }
 
+void warnOfStrayFiles(const std::filesystem::path &folder) {
+  for (const std::filesystem::path &path : std::filesystem::directory_iterator(folder)) {
+    std::string name = path.filename();
+    if (name == "policy.json")
+      say("warning: ignoring {}, which belongs in a version's folder", path.string());
+    else if (name != "config.pbtxt" && strncasecmp(name.c_str(), "config.pb", 9) == 0)
+      say("warning: ignoring {}; only config.pbtxt is read", path.string());
+  }
+}
+
 } // namespace
+
+void Config::noteRank(std::string_view input, size_t rank) {
+  auto port = std::ranges::find(inputs, input, &Port::name);
+  if (!maxBatch && port != inputs.end() && port->dims && port->dims->size() == rank)
+    maxBatch = 0;
+}
 
 Config Config::readOver(const std::filesystem::path &folder) const {
   std::filesystem::path path = folder / "config.pbtxt";
   Config config = *this;
+  warnOfStrayFiles(folder);
   if (!exists(path))
     return config;
   std::string text = readText(path);

@@ -16,7 +16,10 @@ struct Config {
     std::string name;
     /// As the protocol names it, or "" if it is not given.
     std::string datatype;
-    Extents dims;
+    /// The shape in the model, without any batch axis, if it is given.
+    std::optional<Extents> dims;
+    /// With `reshape`, the shape that clients use instead.
+    std::optional<Extents> clientDims;
   };
 
   struct Group {
@@ -28,6 +31,9 @@ struct Config {
 
   /// Reads the folder's config.pbtxt, if it has one, over this. Warns of all that it ignores.
   Config readOver(const std::filesystem::path &folder) const;
+
+  /// Without a max_batch_size, `dims` for every axis of an input say that there is no batch.
+  void noteRank(std::string_view input, size_t rank);
 
   std::string fileName;
   std::vector<std::string> compileFlags;

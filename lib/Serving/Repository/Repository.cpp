@@ -28,6 +28,9 @@ std::vector<int64_t> selectVersions(const fs::path &folder, const Config &config
     if (auto version = parseVersion(entry.path().filename().string());
         version && entry.is_directory())
       present.insert(*version);
+  if (present.empty() && parseVersion(folder.filename().string()))
+    fail("{} looks like a version's folder; --model-repository takes the folder above the model's",
+         folder.string());
   if (present.empty())
     fail("{} has no folder for a version; the model belongs in {}", folder.string(),
          (folder / "1").string());
@@ -40,10 +43,8 @@ std::vector<int64_t> selectVersions(const fs::path &folder, const Config &config
           std::next(present.begin(), std::min(present.size(), config.latestVersions))};
 }
 
-/// It changes when any file that the version is made from does.
-std::string getStamp(const fs::path &versionFolder) {
-  std::set<fs::path> paths(fs::recursive_directory_iterator(versionFolder), {});
-  paths.insert(versionFolder.parent_path() / "config.pbtxt");
+/// It changes when any of the files does.
+std::string getStamp(std::span<const fs::path> paths) {
   std::string stamp;
   for (const fs::path &path : paths)
     if (struct stat status{}; stat(path.c_str(), &status) == 0)
@@ -52,12 +53,21 @@ std::string getStamp(const fs::path &versionFolder) {
   return stamp;
 }
 
+/// A version's files, and its model's configuration.
+std::vector<fs::path> listFiles(const fs::path &versionFolder) {
+  std::vector<fs::path> paths(fs::recursive_directory_iterator(versionFolder), {});
+  std::ranges::sort(paths);
+  paths.push_back(versionFolder.parent_path() / "config.pbtxt");
+  return paths;
+}
+
 void announce(const ServedModel &model) {
   int maxBatch = model.getLayout().maxBatch;
-  say("serving {} version {} on {}: {}", model.name, model.version,
+  say("serving {} version {} on {}: {}, from {}", model.name, model.version,
       join(model.getAssignments(), ", ", [](const auto &one) { return one.first->name; }),
       maxBatch > 0 ? std::format("batches of up to {}, by {}", maxBatch, model.getConfig().policy)
-                   : "not batched");
+                   : "not batched",
+      model.sources.front().filename().string());
 }
 
 } // namespace
@@ -66,7 +76,8 @@ void announce(const ServedModel &model) {
 class Repository::Tenure {
 public:
   Tenure(const fs::path &folder, const Config &config, Site &site)
-      : stamp(getStamp(folder)), model(folder, config, site) {
+      : folder(folder), folderStamp(getStamp(listFiles(folder))), model(folder, config, site),
+        sourceStamp(getStamp(model.sources)) {
     std::promise<void> promise;
     ended = promise.get_future();
     lease = Lease(&model, [promise = std::move(promise)](auto) mutable { promise.set_value(); });
@@ -78,11 +89,17 @@ public:
     ended.wait();
   }
 
-  const std::string stamp;
+  bool isCurrent() const {
+    return getStamp(listFiles(folder)) == folderStamp && getStamp(model.sources) == sourceStamp;
+  }
+
   Lease lease;
 
 private:
+  fs::path folder;
+  std::string folderStamp;
   ServedModel model;
+  std::string sourceStamp;
   std::future<void> ended;
 };
 
@@ -137,8 +154,7 @@ Repository::Versions Repository::loadVersions(const fs::path &folder,
   std::vector<Lease> added;
   for (int64_t version : selectVersions(folder, config)) {
     fs::path versionFolder = folder / std::to_string(version);
-    if (auto old = served.find(version);
-        old != served.end() && old->second->stamp == getStamp(versionFolder))
+    if (auto old = served.find(version); old != served.end() && old->second->isCurrent())
       versions.insert(*old);
     else if (!versions.contains(version))
       added.push_back(

@@ -1,7 +1,9 @@
 #include "lib/Serving/Repository/ServedModel.h"
 
+#include "lib/Serving/Engine/Measure.h"
 #include "lib/Serving/Repository/ChoosePolicies.h"
 #include "lib/Serving/Repository/Compile.h"
+#include "lib/Serving/Repository/Reshape.h"
 #include "lib/Serving/Support/Text.h"
 
 #include <fstream>
@@ -50,16 +52,30 @@ ServedModel::PrivateBundle::PrivateBundle(const fs::path &path) {
 ServedModel::ServedModel(const fs::path &folder, Config given, Site &site)
     : name(folder.parent_path().filename()), version(folder.filename()), site(site),
       config(std::move(given)), assignments(assignDevices()), bundle(findBundle(folder)),
-      layout(bundle.get().info(), config.maxBatch) {
+      layout(layOut()) {
+  loadOnDevices();
+  checkIndependence();
   warnOfDifferences();
+  describePorts();
   Deployment deployment{
-      .placements = place(), .mostQueued = config.mostQueued, .statistics = &statistics};
+      .placements = createRunners(), .mostQueued = config.mostQueued, .statistics = &statistics};
   deployment.policies =
       choosePolicies(folder, config, loaded.front(), *deployment.placements[0].runners[0]);
   tenant = &site.scheduler.deploy(std::move(deployment));
 }
 
 ServedModel::~ServedModel() { site.scheduler.withdraw(*tenant); }
+
+void ServedModel::admit(Request &request) const {
+  for (Tensor &input : request.inputs)
+    reshapeForModel(config.inputs, layout.getFirstRowAxis(), input.name, input.shape);
+  layout.admit(request);
+}
+
+void ServedModel::present(Request &request) const {
+  for (Output &output : request.outputs)
+    reshapeForClient(config.outputs, layout.getFirstRowAxis(), output.name, output.shape);
+}
 
 void ServedModel::submit(Request &request) {
   request.deadlineMs =
@@ -90,25 +106,82 @@ std::vector<ServedModel::Assignment> ServedModel::assignDevices() const {
     for (const Device &device : site.devices)
       assigned.emplace_back(&device, 1);
   }
+  std::vector<Scheduler::DeviceStatus> states = site.scheduler.getDevices();
+  std::erase_if(assigned, [&](const Assignment &one) {
+    return states[one.first - site.devices.data()].hasFailed;
+  });
+  if (assigned.empty())
+    fail("every device of the model has failed");
   return assigned;
 }
 
-fs::path ServedModel::findBundle(const fs::path &folder) const {
+fs::path ServedModel::findBundle(const fs::path &folder) {
   std::vector<std::string> names = {"model.weft", "model.onnx", "model.onnxtxt"};
   if (!config.fileName.empty())
     names = {config.fileName};
-  auto found = std::ranges::find_if(
-      names, [&](const std::string &file) { return is_regular_file(folder / file); });
+  auto found =
+      std::ranges::find_if(names, [&](const std::string &file) { return exists(folder / file); });
   if (found == names.end())
-    fail("{} has no {}", folder.string(), join(names, " or "));
-  if (found->ends_with(".weft")) {
+    fail("{} has no {}; default_model_filename in config.pbtxt can name another", folder.string(),
+         join(names, " or "));
+  // Triton's layout for a model of several files.
+  fs::path file = is_directory(folder / *found) ? folder / *found / "model.onnx" : folder / *found;
+  if (file.extension() == ".weft") {
     if (!config.compileFlags.empty())
       say("warning: {}: ignoring weft_compile, since {} is already compiled", name, *found);
-    return folder / *found;
+    return sources.emplace_back(file);
   }
   std::vector<const Device *> devices(assignments.size());
   std::ranges::transform(assignments, devices.begin(), &Assignment::first);
-  return compileOnnx(folder / *found, config, devices, site.compiler);
+  Compiled compiled = compileOnnx(folder, file, config, devices, site.compiler);
+  sources = std::move(compiled.sources);
+  return compiled.bundle;
+}
+
+Layout ServedModel::layOut() {
+  const weft_bundle_info &info = bundle.get().info();
+  for (const weft_port_info *input : std::span(info.inputs, info.input_count))
+    config.noteRank(input->name, input->shape.rank);
+  return {info, config.maxBatch};
+}
+
+/// A name is a weaker promise than a max_batch_size, so only that outweighs the evidence.
+void ServedModel::checkIndependence() {
+  if (layout.maxBatch == 0)
+    return;
+  auto isEmulated = [](const LoadedModel &one) {
+    return one.device.kind == Device::Kind::Emulator;
+  };
+  const LoadedModel &quickest = *std::ranges::min_element(loaded, {}, isEmulated);
+  if (!mixesRows(layout, *quickest.createRunner(site.threads)))
+    return;
+  say("warning: {}: a row's outputs depend on the other rows of its batch, as under dynamic "
+      "quantisation or a mean over the batch, so {}",
+      name,
+      config.maxBatch ? "with max_batch_size above 0, requests change each other's answers"
+                      : "requests are not batched");
+  if (!config.maxBatch)
+    layout = Layout(bundle.get().info(), config.maxBatch.emplace(0));
+}
+
+void ServedModel::describePorts() {
+  inputs = layout.inputs;
+  outputs = layout.outputs;
+  auto reshape = [&](std::vector<Layout::Port> &ports, const std::vector<Config::Port> &declared) {
+    for (Layout::Port &port : ports) {
+      // A `reshape` may fix a size that the bundle leaves open.
+      auto given = std::ranges::find(declared, port.name, &Config::Port::name);
+      if (given != declared.end() && given->clientDims &&
+          given->dims->size() + layout.getFirstRowAxis() == port.shape.size())
+        for (size_t axis = layout.getFirstRowAxis(); int64_t size : *given->dims) {
+          port.shape[axis] = port.shape[axis] < 0 ? size : port.shape[axis];
+          ++axis;
+        }
+      reshapeForClient(declared, layout.getFirstRowAxis(), port.name, port.shape);
+    }
+  };
+  reshape(inputs, config.inputs);
+  reshape(outputs, config.outputs);
 }
 
 void ServedModel::warnOfDifferences() const {
@@ -117,13 +190,12 @@ void ServedModel::warnOfDifferences() const {
     if (port == ports.end())
       return say("warning: {}: ignoring the {} '{}' of config.pbtxt, which the model lacks", name,
                  side, declared.name);
-    bool omitsBatch = layout.maxBatch > 0 && declared.dims.size() != port->shape.size();
-    std::span dims = std::span(port->shape).subspan(omitsBatch);
+    std::span dims = std::span(port->shape).subspan(layout.getFirstRowAxis());
     auto agree = [](int64_t one, int64_t other) { return one == other || one < 0 || other < 0; };
-    if ((!declared.dims.empty() && !std::ranges::equal(declared.dims, dims, agree)) ||
+    if ((declared.dims && !std::ranges::equal(*declared.dims, dims, agree)) ||
         (!declared.datatype.empty() && declared.datatype != getDatatype(port->type)))
       say("warning: {}: ignoring {} {} for the {} '{}'; the model has {} {}", name,
-          declared.datatype, formatShape(declared.dims), side, declared.name,
+          declared.datatype, formatShape(declared.dims.value_or(Extents())), side, declared.name,
           getDatatype(port->type), formatShape(dims));
   };
   for (const Config::Port &input : config.inputs)
@@ -141,7 +213,7 @@ void ServedModel::warnOfDifferences() const {
 }
 
 /// Drops the assignments to devices that the bundle has no code for, unless that is all of them.
-std::vector<Deployment::Placement> ServedModel::place() {
+void ServedModel::loadOnDevices() {
   std::vector<std::string> reasons;
   std::erase_if(assignments, [&](const Assignment &assignment) {
     try {
@@ -158,7 +230,9 @@ std::vector<Deployment::Placement> ServedModel::place() {
     fail("{}", join(reasons, "; "));
   for (const std::string &reason : reasons)
     say("warning: {}: {}", name, reason);
+}
 
+std::vector<Deployment::Placement> ServedModel::createRunners() const {
   size_t onCpu = 0;
   for (auto [device, count] : assignments)
     onCpu += device->kind == Device::Kind::Cpu ? count : 0;

@@ -24,6 +24,11 @@ public:
   /// Every request that it was given must be done.
   ~ServedModel();
 
+  /// As `Layout::admit`, from the shapes that clients use.
+  void admit(Request &request) const;
+  /// Gives the outputs the shapes that clients use.
+  void present(Request &request) const;
+
   /// As `Scheduler::submit`.
   void submit(Request &request);
   void hurry() { site.scheduler.hurry(*tenant); }
@@ -33,6 +38,11 @@ public:
   using Assignment = std::pair<const Device *, int>;
 
   const std::string name, version;
+  /// The ports, with the shapes that clients use.
+  std::vector<Layout::Port> inputs, outputs;
+  /// The model's file, and any others that it was compiled from.
+  std::vector<std::filesystem::path> sources;
+
   /// With the policy and the maximum delay that are in force.
   const Config &getConfig() const { return config; }
   const Layout &getLayout() const { return layout; }
@@ -52,9 +62,13 @@ private:
   };
 
   std::vector<Assignment> assignDevices() const;
-  std::filesystem::path findBundle(const std::filesystem::path &folder) const;
+  std::filesystem::path findBundle(const std::filesystem::path &folder);
+  Layout layOut();
+  void loadOnDevices();
+  void checkIndependence();
+  void describePorts();
   void warnOfDifferences() const;
-  std::vector<Deployment::Placement> place();
+  std::vector<Deployment::Placement> createRunners() const;
 
   Site &site;
   Config config;

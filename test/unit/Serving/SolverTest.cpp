@@ -64,6 +64,12 @@ TEST(Solver, ServesEvenWhenOnlyPowerMatters) {
   EXPECT_CLOSE(solution.powerW, 0.5 * 656.4 / 10.8152, 1e-4);
 }
 
+TEST(Solver, NeverWaitsWithAFullBatch) {
+  Profile profile{Profile::tabulate(0.001, 1, 8), Profile::tabulate(0, 100, 8)};
+  std::vector<int> starts = solveBatching(profile, 0.001, 1e6).starts;
+  EXPECT_THAT(std::span(starts).subspan(8), testing::Each(8));
+}
+
 TEST(Solver, LeavesARequestBehindRatherThanClimbAStep) {
   Profile staircase{{1, 1, 1, 1, 3, 3, 3, 3}, std::vector<double>(8)};
   EXPECT_EQ(solveBatching(staircase, 0.3, 0).starts[5], 4);
