@@ -56,7 +56,8 @@ fs::path ExternalFiles::locate(const std::string &location) const {
       continue;
     if (llvm::none_of(folders, [&](auto &root) { return isInside(file.lexically_relative(root)); }))
       refuseOutside();
-    return file;
+    // Not `file`: whoever watches it must notice when a link is pointed elsewhere.
+    return folder / location;
   }
   refuse("its external data ", quote(location), " is missing; copy that file into ",
          folders.front().string(), ", beside the model");

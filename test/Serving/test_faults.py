@@ -4,11 +4,13 @@ import http.client
 import itertools
 import json
 import queue
+import signal
 import socket
+import time
 
 import grpc
 import numpy as np
-from harness import BUNDLES, Server, wait_for
+from harness import BUNDLES, Server, start_load, wait_for
 from test_support import TWICE, WAITING, Client, ServerTest, draw_rows
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import InferenceServerException
@@ -113,13 +115,34 @@ class FaultTest(ServerTest):
         method = "/inference.GRPCInferenceService/ModelStreamInfer"
         channel = self.enterContext(grpc.insecure_channel(self.server.grpc))
         replies = channel.stream_stream(method)(itertools.repeat(request.SerializeToString()))
-        wait_for(lambda: self.server.read_metric("nv_inference_request_failure") > 8, "replies")
+        wait_for(lambda: self.server.read_metric("nv_inference_request_failure") > 0, "a reply")
         self.check_twice()
+
+        def has_stalled():
+            before = self.server.read_metric("nv_inference_request_failure")
+            time.sleep(0.3)
+            self.assertLess(before, 100)
+            return self.server.read_metric("nv_inference_request_failure") == before
+
+        wait_for(has_stalled, "the server to stop reading")
         # The drain ends only once the stream has.
         self.server.process.terminate()
         self.assertEqual(self.server.process.wait(), 0)
-        with self.assertRaises(grpc.RpcError):
-            self.assertLess(len(list(replies)), 100)
+        self.assertRaises(grpc.RpcError, list, replies)
+
+    def test_cuts_off_a_frozen_client(self):
+        graph = "(float[batch,1] x) => (float[batch,4000000] y) <int64[2] n = {1, 4000000}>"
+        self.add_text("wide", graph + "{ y = Expand(x, n) }", "max_batch_size: 3")
+        self.serve("--transfer-timeout=1", *WAITING)
+        flags = ["--concurrency=1", "--warm-up=0", "--protocol"]
+        for count, way in enumerate(("http", "grpc"), 1):
+            load = self.enterContext(start_load(getattr(self.server, way), "wide", *flags, way))
+            self.addCleanup(load.kill)
+            self.wait_until_queued(count)
+            load.send_signal(signal.SIGSTOP)
+        # Neither reply fits in its socket, and the drain ends only once both are given up.
+        self.server.process.terminate()
+        self.assertEqual(self.server.process.wait(), 0)
 
     def test_a_watch_on_its_health_does_not_hold_up_the_drain(self):
         self.add("twice")

@@ -98,7 +98,7 @@ class GeneratorTest(ServerTest):
         self.server.expected_status = -9
         for load in loads:
             [run] = finish_load(load)
-            self.assertEqual((run["failed"], run["refused"], load.returncode), (1, 0, 1))
+            self.assertEqual((run["failed"], run["refused"], load.returncode), (run["sent"], 0, 1))
 
     def test_says_what_is_wrong_with_a_trace(self):
         trace = self.scratch / "trace.csv"

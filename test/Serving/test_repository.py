@@ -26,11 +26,6 @@ parameters { key: "intra_op_thread_count" value: { string_value: "1" } }
 
 
 class RepositoryTest(ServerTest):
-    def add_text(self, name, graph, config=""):
-        file = self.scratch / "model.onnxtxt"
-        file.write_text(f'<ir_version: 8, opset_import: ["" : 17]> g {graph}')
-        return add_model(self.repository, name, file, config)
-
     def infer(self, model, **inputs):
         arrays = {name: np.array(values, np.float32) for name, values in inputs.items()}
         return Client(self.server, "http").infer(model, arrays, ["y"])["y"].tolist()
@@ -103,6 +98,7 @@ class RepositoryTest(ServerTest):
             self.assertIn(message, reasons[name])
             self.assert_refused(self.call(f"/models/{name}/infer", TWICE), 404, message)
         strict = Server(self.repository, "--strict")
+        self.addCleanup(strict.scratch.cleanup)
         self.assertEqual(strict.process.wait(), 1)
 
     def test_compiles_onnx_once_and_again_when_it_changes(self):
@@ -150,11 +146,21 @@ class RepositoryTest(ServerTest):
         self.add_text("running", ports + "<int64 axis = {0}> { y = CumSum(x, axis) }")
         quantise = "{ q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z) }"
         self.add_text("quantised", ports + quantise)
+        places = "{ one = Equal(x, x) f = Cast<to = 1>(one) p = CumSum(f, axis) y = Add(x, p) }"
+        self.add_text("placed", ports + "<int64 axis = {0}>" + places)
+        picky = (
+            "(float[batch,1] x, int64[batch] i) => (float[batch,1] y) <float[1,1] t = {0}>"
+            "{ g = Gather(t, i) m = ReduceMean<axes = [0]>(x) s = Sub(x, m) y = Add(s, g) }"
+        )
+        self.add_text("picky", picky)
+        reshape = 'input { name: "x" dims: [1, 1] reshape { shape: [1] } }'
+        self.add_text("reshaped", centre, reshape)
         log = self.serve("--device=cpu", "--policy=greedy").log
-        for name in ("centre", "full-rank", "running", "quantised"):
+        for name in ("centre", "full-rank", "running", "quantised", "placed", "picky", "reshaped"):
             self.assertEqual(self.get_max_batch(name), 0, name)
         self.assertRegex(log, "warning: told: .* requests change each other's answers")
-        self.assertEqual(self.infer("centre", x=[[1], [3]]), [[-1], [1]])
+        self.assertEqual(self.infer("centre", x=[[0], [0], [3]]), [[-1], [-1], [2]])
+        self.assertEqual(self.infer("reshaped", x=[[[1]], [[3]]]), [[-1], [1]])
         self.assertEqual(self.infer("full-rank", x=[[0], [0], [3]]), [[-1], [-1], [2]])
 
     def test_reshapes_inputs_and_outputs(self):
@@ -186,6 +192,13 @@ class RepositoryTest(ServerTest):
         (store / "weights").write_bytes(struct.pack("f", 30))
         self.server.rescan()
         self.assertEqual([self.infer(name, x=[1]) for name in "ab"], [[11], [31]])
+        (store / "weights").rename(store / "old")
+        (store / "new").write_bytes(struct.pack("f", 40))
+        for target, answer in {"old": 31, "new": 41}.items():
+            (store / "weights").unlink(missing_ok=True)
+            (store / "weights").symlink_to(target)
+            self.server.rescan()
+            self.assertEqual(self.infer("b", x=[1]), [answer])
 
     def test_caches_nothing_that_changed_while_it_was_compiled(self):
         graph = "(float[1] x) => (float[1] y) { y = Mul(x, x) }"

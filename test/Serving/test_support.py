@@ -73,6 +73,11 @@ class ServerTest(unittest.TestCase):
         file = BUNDLES / f"{bundle}.weft"
         return add_model(self.repository, name or bundle, file, config, version)
 
+    def add_text(self, name, graph, config=""):
+        file = self.scratch / "model.onnxtxt"
+        file.write_text(f'<ir_version: 8, opset_import: ["" : 17]> g {graph}')
+        return add_model(self.repository, name, file, config)
+
     def serve(self, *flags, **environment):
         self.server = self.enterContext(Server(self.repository, *flags, **environment))
         return self.server

@@ -1,5 +1,8 @@
 #include "lib/Serving/Engine/Measure.h"
 
+#include "lib/Serving/Engine/Elements.h"
+
+#include <cmath>
 #include <thread>
 
 namespace weft::serving {
@@ -9,13 +12,13 @@ constexpr double kTimedMs = 30, kMeteredMs = 1500;
 constexpr size_t kFewestRuns = 3;
 
 Request drawRequest(const Layout &layout, const Layout::Variant &variant, int rows,
-                    bool isOutlier = false) {
+                    Filling filling = {}) {
   Request request;
   for (size_t port = 0; Extents shape : variant.inputs) {
     if (layout.maxBatch > 0)
       shape[0] = rows;
     request.inputs.push_back(
-        drawTensor(layout.inputs[port].name, layout.inputs[port].type, shape, isOutlier));
+        drawTensor(layout.inputs[port].name, layout.inputs[port].type, shape, filling));
     ++port;
   }
   layout.admit(request);
@@ -59,6 +62,33 @@ double measureIdleW(const std::optional<EnergyMeter> &meter) {
   return (readMj(meter) - startMj) / (getNowMs() - startMs);
 }
 
+/// The rows of a batch in which these two fillings take turns, or nothing if the model rejects
+/// them.
+std::optional<std::vector<Request>> runInTurns(const Layout &layout, const Layout::Variant &variant,
+                                               Runner &runner, Filling even, Filling odd) {
+  std::vector<Request> rows(variant.rows);
+  std::vector<Request *> batch(variant.rows);
+  for (int row = 0; row < variant.rows; ++row)
+    batch[row] = &(rows[row] = drawRequest(layout, variant, 1, row % 2 ? odd : even));
+  return run(runner, batch) ? std::optional(std::move(rows)) : std::nullopt;
+}
+
+bool isSame(const Output &one, const Output &other) { return one.bytes == other.bytes; }
+
+/// To within the rounding of 16 bits.
+bool isClose(const Output &one, const Output &other) {
+  double distance = 0, size = 0;
+  visitElementType(one.type, [&]<typename Element>(Element) {
+    for (size_t index = 0; index < one.bytes.size() / sizeof(Element); ++index) {
+      auto value = static_cast<double>(readElement<Element>(one.bytes, index));
+      double error = value - static_cast<double>(readElement<Element>(other.bytes, index));
+      distance += std::isfinite(error) ? error * error : 0;
+      size += std::isfinite(error) ? value * value : 0;
+    }
+  });
+  return distance <= 1e-4 * size;
+}
+
 } // namespace
 
 Profile measureProfile(const Layout &layout, size_t bucket, Runner &runner,
@@ -82,7 +112,7 @@ Profile measureProfile(const Layout &layout, size_t bucket, Runner &runner,
   return profile;
 }
 
-bool mixesRows(const Layout &layout, Runner &runner) {
+std::optional<bool> mixesRows(const Layout &layout, Runner &runner) {
   auto bucket =
       std::ranges::find_if(layout.buckets, [](auto &one) { return one.variants.back().rows > 1; });
   if (bucket == layout.buckets.end())
@@ -90,23 +120,24 @@ bool mixesRows(const Layout &layout, Runner &runner) {
   const Layout::Variant &variant =
       *std::ranges::upper_bound(bucket->variants, 1, {}, &Layout::Variant::rows);
 
-  // Three batches: of plain rows, of outliers, and of the two in turn.
-  std::array<std::vector<Request>, 3> trials;
-  for (size_t trial = 0; trial < trials.size(); ++trial) {
-    std::vector<Request *> batch(variant.rows);
-    trials[trial].resize(variant.rows);
-    for (int row = 0; row < variant.rows; ++row) {
-      bool isOutlier = trial == 2 ? row % 2 : trial;
-      batch[row] = &(trials[trial][row] = drawRequest(layout, variant, 1, isOutlier));
-    }
-    if (!run(runner, batch))
-      return false;
+  for (auto [plainInteger, oddInteger] : {std::pair(1, 0), {1, 1}, {0, 0}}) {
+    Filling plain{0, 1, plainInteger}, odd{-100, 100, oddInteger};
+    auto mixed = runInTurns(layout, variant, runner, plain, odd);
+    if (!mixed)
+      continue;
+    std::array alike = {runInTurns(layout, variant, runner, plain, plain),
+                        runInTurns(layout, variant, runner, odd, odd)};
+    if (!alike[0] || !alike[1])
+      continue;
+    // In one place of one variant, a row always gets the same bits. Another place may round
+    // otherwise.
+    for (int row = 0; row < variant.rows; ++row)
+      if (!std::ranges::equal((*mixed)[row].outputs, (*alike[row % 2])[row].outputs, isSame) ||
+          !std::ranges::equal((*alike[0])[0].outputs, (*alike[0])[row].outputs, isClose))
+        return true;
+    return false;
   }
-  for (int row = 0; row < variant.rows; ++row)
-    if (!std::ranges::equal(trials[2][row].outputs, trials[row % 2][row].outputs, {},
-                            &Output::bytes, &Output::bytes))
-      return true;
-  return false;
+  return std::nullopt;
 }
 
 } // namespace weft::serving

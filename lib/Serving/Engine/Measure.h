@@ -12,9 +12,9 @@ namespace weft::serving {
 Profile measureProfile(const Layout &layout, size_t bucket, Runner &runner,
                        const std::optional<EnergyMeter> &meter);
 
-/// Whether a row's outputs change with its neighbours in a batch, as under a mean over the batch or
-/// dynamic quantisation. One variant always gives the same bits, so any change counts. False is
-/// evidence and not proof.
-bool mixesRows(const Layout &layout, Runner &runner);
+/// Whether a row's outputs change with its place or its neighbours in a batch, as under a mean over
+/// the batch or dynamic quantisation. False is evidence and not proof. Nothing if the model rejects
+/// every input that is tried.
+std::optional<bool> mixesRows(const Layout &layout, Runner &runner);
 
 } // namespace weft::serving

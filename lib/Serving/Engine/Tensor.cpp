@@ -49,15 +49,15 @@ std::string formatShape(std::span<const int64_t> shape) {
                                   : "[" + join(shape) + "]";
 }
 
-Tensor drawTensor(std::string name, weft_type type, Extents shape, bool isOutlier) {
+Tensor drawTensor(std::string name, weft_type type, Extents shape, Filling filling) {
   Tensor tensor{std::move(name), type, std::move(shape)};
   size_t bytes = countBytes(type, tensor.shape);
   std::minstd_rand random;
-  std::uniform_real_distribution<double> range(isOutlier ? -100 : 0, isOutlier ? 100 : 1);
+  std::uniform_real_distribution<double> range(filling.leastFloat, filling.mostFloat);
   visitElementType(type, [&]<typename Element>(Element) {
     while (tensor.bytes.size() < bytes)
       if constexpr (std::integral<Element>)
-        appendElement(tensor.bytes, Element(!isOutlier));
+        appendElement(tensor.bytes, Element(filling.integer));
       else
         appendElement(tensor.bytes, Element(range(random)));
   });

@@ -29,8 +29,12 @@ size_t countBytes(weft_type type, std::span<const int64_t> shape);
 /// "[1, 384]".
 std::string formatShape(std::span<const int64_t> shape);
 
-/// Floats between 0 and 1, and integers of 1, which is valid as an index, a mask or a length. An
-/// outlier is as unlike those as is still safe: floats between -100 and 100, and integers of 0.
-Tensor drawTensor(std::string name, weft_type type, Extents shape, bool isOutlier = false);
+/// What to fill a tensor with. An integer of 1 is usually valid as an index, a mask or a length.
+struct Filling {
+  double leastFloat = 0, mostFloat = 1;
+  int integer = 1;
+};
+
+Tensor drawTensor(std::string name, weft_type type, Extents shape, Filling filling = {});
 
 } // namespace weft::serving

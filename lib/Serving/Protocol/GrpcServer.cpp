@@ -248,6 +248,10 @@ public:
                              grpc::InsecureServerCredentials(), &port);
     // Or a second server would quietly share the port.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    // Cancelling frees nothing while a write is stuck in the socket, so such a peer is cut off.
+    int patienceMs = static_cast<int>(std::max(transferTimeoutMs, 1000.0));
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, patienceMs);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, patienceMs);
     builder.SetMaxReceiveMessageSize(static_cast<int>(listener.mostRequestBytes));
     builder.SetResourceQuota(grpc::ResourceQuota().Resize(memoryBytes));
     builder.RegisterService(this);
@@ -258,14 +262,15 @@ public:
   }
 
   void sweep() {
-    server->GetHealthCheckService()->SetServingStatus(service.isReady());
+    if (bool isReady = service.isReady(); std::exchange(wasReady, isReady) != isReady)
+      server->GetHealthCheckService()->SetServingStatus(isReady);
     calls.sweep(transferTimeoutMs, /*isDraining=*/false);
   }
 
-  /// What is left once the inferences are over gets a moment, and is then cancelled: a request may
-  /// still be arriving, but a watch on the server's health would never end.
+  /// What is left once the inferences are over gets a moment, and is then cancelled, since a watch
+  /// on the server's health would never end.
   void drain() {
-    constexpr double kGraceMs = 2000;
+    constexpr double kGraceMs = 500;
     std::future<void> stopped = std::async(std::launch::async, [this] { server->Shutdown(); });
     double busyMs = getNowMs();
     do {
@@ -351,6 +356,8 @@ private:
   serving::Service &service;
   const Repository &repository;
   double transferTimeoutMs;
+  /// As gRPC has it at first.
+  bool wasReady = true;
   Calls calls;
   std::unique_ptr<grpc::Server> server;
 };

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <set>
 #include <sstream>
 #include <sys/stat.h>
 
@@ -73,11 +74,14 @@ public:
   fs::path path;
 };
 
-/// Unlike the time of writing, no program can set it back.
+/// Of a file, or of the link to it if that is later. Unlike the time of writing, no program can set
+/// it back.
 std::pair<time_t, long> getChangeTime(const fs::path &path) {
-  struct stat status{};
-  stat(path.c_str(), &status);
-  return {status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+  struct stat file{}, link{};
+  stat(path.c_str(), &file);
+  lstat(path.c_str(), &link);
+  return std::max(std::pair(file.st_ctim.tv_sec, file.st_ctim.tv_nsec),
+                  std::pair(link.st_ctim.tv_sec, link.st_ctim.tv_nsec));
 }
 
 /// The compiler ends a depfile with an empty rule for each source.
@@ -102,6 +106,10 @@ std::string hashCommand(const CompileJob &job) {
   digest.addContents(job.compiler);
   digest.add(canonical(job.folder).string());
   digest.add(weakly_canonical(job.model).string());
+  // A new file may hide external data of the same name elsewhere.
+  for (const fs::path &path : std::set<fs::path>(fs::recursive_directory_iterator(job.folder), {}))
+    if (path.filename() != "policy.json")
+      digest.add(path.string());
   for (const std::string &argument : job.arguments)
     digest.add(argument);
   return digest.finish();
@@ -119,6 +127,13 @@ std::string nameBundle(const std::string &command, const std::vector<fs::path> &
 
 } // namespace
 
+Snapshot::Snapshot(std::vector<fs::path> given) : paths(std::move(given)) {
+  for (const fs::path &path : paths)
+    if (struct stat status{}; stat(path.c_str(), &status) == 0)
+      stamp += std::format("{} {} {}.{}\n", status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                           status.st_ctim.tv_nsec);
+}
+
 Compiled findOrCompile(const CompileJob &job,
                        const std::function<void(std::vector<std::string>)> &compile) {
   constexpr int kAttempts = 3;
@@ -127,23 +142,23 @@ Compiled findOrCompile(const CompileJob &job,
     std::string command = hashCommand(job);
     fs::path depfile = cache / (command + ".d");
     if (exists(depfile)) {
-      std::vector<fs::path> sources = readSources(depfile);
-      if (fs::path bundle = cache / nameBundle(command, sources); exists(bundle))
+      Snapshot sources(readSources(depfile));
+      if (fs::path bundle = cache / nameBundle(command, sources.paths); exists(bundle))
         return {bundle, sources};
     }
 
     Scratch scratch(cache);
     auto began = getChangeTime(scratch.path);
     compile({"-o", scratch.path / "model.weft", "--depfile", scratch.path / "model.d"});
-    std::vector<fs::path> sources = readSources(scratch.path / "model.d");
-    fs::path bundle = cache / nameBundle(command, sources);
+    Snapshot sources(readSources(scratch.path / "model.d"));
+    fs::path bundle = cache / nameBundle(command, sources.paths);
     // What was hashed must be what was compiled, or the wrong bundle would be found for ever. A
     // time that is still to come is from another machine's clock, and says nothing.
     auto ended = getChangeTime(Scratch(cache).path);
     auto hasChanged = [&](const fs::path &source) {
       return began <= getChangeTime(source) && getChangeTime(source) <= ended;
     };
-    if (std::ranges::any_of(sources, hasChanged) || hashCommand(job) != command)
+    if (std::ranges::any_of(sources.paths, hasChanged) || hashCommand(job) != command)
       continue;
     rename(scratch.path / "model.weft", bundle);
     rename(scratch.path / "model.d", depfile);

@@ -11,10 +11,22 @@
 
 namespace weft::serving {
 
+/// Files as they were at one time.
+class Snapshot {
+public:
+  explicit Snapshot(std::vector<std::filesystem::path> paths = {});
+  bool operator==(const Snapshot &) const = default;
+  bool isCurrent() const { return *this == Snapshot(paths); }
+
+  std::vector<std::filesystem::path> paths;
+
+private:
+  std::string stamp;
+};
+
 struct Compiled {
   std::filesystem::path bundle;
-  /// The model first.
-  std::vector<std::filesystem::path> sources;
+  Snapshot sources;
 };
 
 struct CompileJob {

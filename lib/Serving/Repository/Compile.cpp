@@ -95,6 +95,9 @@ std::vector<std::string> chooseSizes(const Json &inputs, Config config) {
     flags.push_back(std::format("--dim={}={}", dim, size));
     batchDims.erase(dim);
   }
+  // Without batching, two names may well be two sizes, and those are for the user to list.
+  if (!isBatched && batchDims.size() > 1)
+    return flags;
   // Each input may have its own name for the batch, and `--dim` would multiply them.
   for (int64_t size : batchDims.empty() ? std::set<int64_t>() : chooseBatches(config, isBatched))
     flags.push_back("--variant=" + join(batchDims, ",", [&](const std::string &dim) {

@@ -174,6 +174,15 @@ void Config::noteRank(std::string_view input, size_t rank) {
     maxBatch = 0;
 }
 
+void Config::stopBatching() {
+  maxBatch = 0;
+  for (std::vector<Port> *ports : {&inputs, &outputs})
+    for (Port &port : *ports)
+      for (std::optional<Extents> *dims : {&port.dims, &port.clientDims})
+        if (*dims)
+          (*dims)->insert((*dims)->begin(), -1);
+}
+
 Config Config::readOver(const std::filesystem::path &folder) const {
   std::filesystem::path path = folder / "config.pbtxt";
   Config config = *this;

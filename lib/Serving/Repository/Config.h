@@ -34,6 +34,8 @@ struct Config {
 
   /// Without a max_batch_size, `dims` for every axis of an input say that there is no batch.
   void noteRank(std::string_view input, size_t rank);
+  /// For a configuration whose `dims` omit the batch axis.
+  void stopBatching();
 
   std::string fileName;
   std::vector<std::string> compileFlags;

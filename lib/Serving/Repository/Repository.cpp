@@ -8,7 +8,6 @@
 #include <future>
 #include <ranges>
 #include <set>
-#include <sys/stat.h>
 
 namespace weft::serving {
 namespace {
@@ -43,22 +42,12 @@ std::vector<int64_t> selectVersions(const fs::path &folder, const Config &config
           std::next(present.begin(), std::min(present.size(), config.latestVersions))};
 }
 
-/// It changes when any of the files does.
-std::string getStamp(std::span<const fs::path> paths) {
-  std::string stamp;
-  for (const fs::path &path : paths)
-    if (struct stat status{}; stat(path.c_str(), &status) == 0)
-      stamp += std::format("{} {} {} {}.{}\n", path.string(), status.st_ino, status.st_size,
-                           status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-  return stamp;
-}
-
 /// A version's files, and its model's configuration.
-std::vector<fs::path> listFiles(const fs::path &versionFolder) {
+Snapshot takeSnapshot(const fs::path &versionFolder) {
   std::vector<fs::path> paths(fs::recursive_directory_iterator(versionFolder), {});
   std::ranges::sort(paths);
   paths.push_back(versionFolder.parent_path() / "config.pbtxt");
-  return paths;
+  return Snapshot(paths);
 }
 
 void announce(const ServedModel &model) {
@@ -67,7 +56,7 @@ void announce(const ServedModel &model) {
       join(model.getAssignments(), ", ", [](const auto &one) { return one.first->name; }),
       maxBatch > 0 ? std::format("batches of up to {}, by {}", maxBatch, model.getConfig().policy)
                    : "not batched",
-      model.sources.front().filename().string());
+      model.file.filename().string());
 }
 
 } // namespace
@@ -76,30 +65,28 @@ void announce(const ServedModel &model) {
 class Repository::Tenure {
 public:
   Tenure(const fs::path &folder, const Config &config, Site &site)
-      : folder(folder), folderStamp(getStamp(listFiles(folder))), model(folder, config, site),
-        sourceStamp(getStamp(model.sources)) {
+      : folder(folder), files(takeSnapshot(folder)),
+        model(ServedModel::load(folder, config, site)) {
     std::promise<void> promise;
     ended = promise.get_future();
-    lease = Lease(&model, [promise = std::move(promise)](auto) mutable { promise.set_value(); });
+    lease =
+        Lease(model.get(), [promise = std::move(promise)](auto) mutable { promise.set_value(); });
   }
 
   ~Tenure() {
-    model.hurry();
+    model->hurry();
     lease.reset();
     ended.wait();
   }
 
-  bool isCurrent() const {
-    return getStamp(listFiles(folder)) == folderStamp && getStamp(model.sources) == sourceStamp;
-  }
+  bool isCurrent() const { return takeSnapshot(folder) == files && model->sources.isCurrent(); }
 
   Lease lease;
 
 private:
   fs::path folder;
-  std::string folderStamp;
-  ServedModel model;
-  std::string sourceStamp;
+  Snapshot files;
+  std::unique_ptr<ServedModel> model;
   std::future<void> ended;
 };
 

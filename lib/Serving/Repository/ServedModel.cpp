@@ -29,6 +29,9 @@ bool takes(const Config::Group &group, const Device &device) {
   return group.takesGpus && (group.gpus.empty() || std::ranges::count(group.gpus, device.ordinal));
 }
 
+/// The model was batched on the strength of a name, and must not be.
+struct MustNotBatch {};
+
 } // namespace
 
 Site::Site(std::vector<Device> given)
@@ -46,6 +49,15 @@ ServedModel::PrivateBundle::PrivateBundle(const fs::path &path) {
     bundle.emplace(std::span<const std::byte>(bytes.get(), size));
   } catch (const Error &error) {
     fail("{}: {}", path.string(), error.what());
+  }
+}
+
+std::unique_ptr<ServedModel> ServedModel::load(const fs::path &folder, Config config, Site &site) {
+  try {
+    return std::unique_ptr<ServedModel>(new ServedModel(folder, config, site));
+  } catch (const MustNotBatch &) {
+    config.stopBatching();
+    return std::unique_ptr<ServedModel>(new ServedModel(folder, config, site));
   }
 }
 
@@ -120,16 +132,16 @@ fs::path ServedModel::findBundle(const fs::path &folder) {
   if (!config.fileName.empty())
     names = {config.fileName};
   auto found =
-      std::ranges::find_if(names, [&](const std::string &file) { return exists(folder / file); });
+      std::ranges::find_if(names, [&](const std::string &one) { return exists(folder / one); });
   if (found == names.end())
     fail("{} has no {}; default_model_filename in config.pbtxt can name another", folder.string(),
          join(names, " or "));
   // Triton's layout for a model of several files.
-  fs::path file = is_directory(folder / *found) ? folder / *found / "model.onnx" : folder / *found;
+  file = is_directory(folder / *found) ? folder / *found / "model.onnx" : folder / *found;
   if (file.extension() == ".weft") {
     if (!config.compileFlags.empty())
       say("warning: {}: ignoring weft_compile, since {} is already compiled", name, *found);
-    return sources.emplace_back(file);
+    return file;
   }
   std::vector<const Device *> devices(assignments.size());
   std::ranges::transform(assignments, devices.begin(), &Assignment::first);
@@ -146,22 +158,25 @@ Layout ServedModel::layOut() {
 }
 
 /// A name is a weaker promise than a max_batch_size, so only that outweighs the evidence.
-void ServedModel::checkIndependence() {
+void ServedModel::checkIndependence() const {
   if (layout.maxBatch == 0)
     return;
   auto isEmulated = [](const LoadedModel &one) {
     return one.device.kind == Device::Kind::Emulator;
   };
   const LoadedModel &quickest = *std::ranges::min_element(loaded, {}, isEmulated);
-  if (!mixesRows(layout, *quickest.createRunner(site.threads)))
+  std::optional<bool> mixes = mixesRows(layout, *quickest.createRunner(site.threads));
+  if (!mixes.value_or(!config.maxBatch))
     return;
-  say("warning: {}: a row's outputs depend on the other rows of its batch, as under dynamic "
-      "quantisation or a mean over the batch, so {}",
-      name,
+  say("warning: {}: {}, so {}", name,
+      mixes ? "a row's outputs depend on its place or its neighbours in a batch, as under dynamic "
+              "quantisation or a mean over the batch"
+            : "it rejects the inputs that would show its rows to be independent, and config.pbtxt "
+              "has no max_batch_size",
       config.maxBatch ? "with max_batch_size above 0, requests change each other's answers"
                       : "requests are not batched");
   if (!config.maxBatch)
-    layout = Layout(bundle.get().info(), config.maxBatch.emplace(0));
+    throw MustNotBatch();
 }
 
 void ServedModel::describePorts() {

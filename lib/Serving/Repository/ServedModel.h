@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lib/Serving/Engine/Scheduler.h"
+#include "lib/Serving/Repository/BundleCache.h"
 #include "lib/Serving/Repository/Config.h"
 
 namespace weft::serving {
@@ -20,7 +21,8 @@ struct Site {
 class ServedModel {
 public:
   /// `folder` is NAME/VERSION.
-  ServedModel(const std::filesystem::path &folder, Config config, Site &site);
+  static std::unique_ptr<ServedModel> load(const std::filesystem::path &folder, Config config,
+                                           Site &site);
   /// Every request that it was given must be done.
   ~ServedModel();
 
@@ -40,8 +42,9 @@ public:
   const std::string name, version;
   /// The ports, with the shapes that clients use.
   std::vector<Layout::Port> inputs, outputs;
-  /// The model's file, and any others that it was compiled from.
-  std::vector<std::filesystem::path> sources;
+  std::filesystem::path file;
+  /// What it was compiled from, if it was.
+  Snapshot sources;
 
   /// With the policy and the maximum delay that are in force.
   const Config &getConfig() const { return config; }
@@ -61,11 +64,13 @@ private:
     std::optional<Bundle> bundle;
   };
 
+  ServedModel(const std::filesystem::path &folder, Config config, Site &site);
+
   std::vector<Assignment> assignDevices() const;
   std::filesystem::path findBundle(const std::filesystem::path &folder);
   Layout layOut();
   void loadOnDevices();
-  void checkIndependence();
+  void checkIndependence() const;
   void describePorts();
   void warnOfDifferences() const;
   std::vector<Deployment::Placement> createRunners() const;

@@ -26,6 +26,7 @@ protected:
     void copyOut(Batch batch) override { step("out", batch); }
     void compute(Batch batch) override {
       step("compute", batch);
+      test.onCompute();
       for (const Request *request : batch)
         if (request->id.starts_with("bad"))
           fail("rejected");
@@ -108,6 +109,7 @@ protected:
     return computes;
   }
 
+  std::function<void()> onCompute = [] {};
   std::mutex mutex;
   std::condition_variable changed;
   std::vector<std::string> events, done;
@@ -174,14 +176,16 @@ TEST_F(SchedulerTest, RunsAModelsInstancesAtOnce) {
 TEST_F(SchedulerTest, LetsNoModelStarveAnother) {
   Scheduler::Tenant &busy = deploy(Policy::greedy(1), {.concurrency = 2, .runners = 3});
   Scheduler::Tenant &quiet = deploy(Policy::greedy(4), {});
+  std::atomic<int> overtaken = 0;
+  onCompute = [&] { overtaken += scheduler.getStatus(quiet).queued; };
   close("0 compute");
   for (int count = 0; count < 50; ++count)
     submitEach(busy, {"flood"});
   submitEach(quiet, {"lone"});
   openAll();
   awaitDone(51);
-  std::vector<std::string> computes = getComputes();
-  EXPECT_LT(std::ranges::find(computes, "0 compute lone") - computes.begin(), 25);
+  // By the three that were on the device, and one turn.
+  EXPECT_LE(overtaken, 4);
 }
 
 TEST_F(SchedulerTest, StartsALoneRequestAtItsMaximumDelay) {
