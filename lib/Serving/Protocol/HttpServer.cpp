@@ -301,7 +301,7 @@ public:
     common.drainingSinceMs = getNowMs();
     asio::post(loops.front().context, [this] {
       acceptBacklog();
-      acceptor.reset();
+      acceptor = std::nullopt;
       --common.open;
     });
   }
