@@ -2,10 +2,11 @@
 
 import shutil
 import struct
+import subprocess
 import threading
 
 import numpy as np
-from harness import BUNDLES, INPUTS, PROGRAMS, Server, add_model
+from harness import BUNDLES, INPUTS, PROGRAMS, SOURCE, Server, add_model
 from test_support import TWICE, WAITING, Client, ServerTest, draw_rows
 from tritonclient.utils import InferenceServerException
 
@@ -23,6 +24,8 @@ instance_group [ { count: 2 kind: KIND_CPU } ]
 model_warmup [ { name: "w" inputs [ { key: "x" value: { dims: [ -1 ] } } ] } ]
 parameters { key: "intra_op_thread_count" value: { string_value: "1" } }
 """.replace("\n", "\r\n")
+
+CENTRE = "(float[batch,1] x) => (float[batch,1] y) { m = ReduceMean<axes = [0]>(x) y = Sub(x, m) }"
 
 
 class RepositoryTest(ServerTest):
@@ -104,7 +107,7 @@ class RepositoryTest(ServerTest):
     def test_compiles_onnx_once_and_again_when_it_changes(self):
         folder = add_model(self.repository, "twice", INPUTS / "twice.onnxtxt", "max_batch_size: 3")
         cache = {"WEFT_CACHE_DIR": str(self.scratch / "cache")}
-        with Server(self.repository, "--device=cpu", **cache) as first:
+        with Server(self.repository / "twice" / "..", "--device=cpu", **cache) as first:
             self.assertIn("--variant=batch=2 --variant=batch=3 ", first.log)
         self.assertNotIn("compiling", self.serve("--device=cpu", **cache).log)
         self.check_twice()
@@ -139,29 +142,57 @@ class RepositoryTest(ServerTest):
 
     def test_never_batches_rows_that_mix_unless_told_to(self):
         ports = "(float[batch,1] x) => (float[batch,1] y)"
-        centre = ports + "{ m = ReduceMean<axes = [0]>(x) y = Sub(x, m) }"
-        self.add_text("centre", centre)
-        self.add_text("told", centre, "max_batch_size: 2")
-        self.add_text("full-rank", centre, 'input { name: "x" dims: [-1, 1] }')
+        self.add_text("centre", CENTRE)
+        self.add_text("told", CENTRE, "max_batch_size: 2")
+        self.add_text("full-rank", CENTRE, 'input { name: "x" dims: [-1, 1] }')
         self.add_text("running", ports + "<int64 axis = {0}> { y = CumSum(x, axis) }")
         quantise = "{ q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z) }"
         self.add_text("quantised", ports + quantise)
         places = "{ one = Equal(x, x) f = Cast<to = 1>(one) p = CumSum(f, axis) y = Add(x, p) }"
         self.add_text("placed", ports + "<int64 axis = {0}>" + places)
-        picky = (
-            "(float[batch,1] x, int64[batch] i) => (float[batch,1] y) <float[1,1] t = {0}>"
-            "{ g = Gather(t, i) m = ReduceMean<axes = [0]>(x) s = Sub(x, m) y = Add(s, g) }"
+        pair = (
+            "(float[batch_a,1] a, float[batch_b,1] b) => (float[?,1] y)"
+            "{ d = Sub(a, b) m = ReduceMean<axes = [0]>(d) y = Sub(d, m) }"
         )
-        self.add_text("picky", picky)
+        self.add_text("pair", pair)
         reshape = 'input { name: "x" dims: [1, 1] reshape { shape: [1] } }'
-        self.add_text("reshaped", centre, reshape)
+        self.add_text("reshaped", CENTRE, reshape)
         log = self.serve("--device=cpu", "--policy=greedy").log
-        for name in ("centre", "full-rank", "running", "quantised", "placed", "picky", "reshaped"):
+        for name in ("centre", "full-rank", "running", "quantised", "placed", "pair", "reshaped"):
             self.assertEqual(self.get_max_batch(name), 0, name)
         self.assertRegex(log, "warning: told: .* requests change each other's answers")
         self.assertEqual(self.infer("centre", x=[[0], [0], [3]]), [[-1], [-1], [2]])
         self.assertEqual(self.infer("reshaped", x=[[[1]], [[3]]]), [[-1], [1]])
         self.assertEqual(self.infer("full-rank", x=[[0], [0], [3]]), [[-1], [-1], [2]])
+        self.assertIn("warning: pair: a row's outputs depend on", log)
+        self.assertEqual(self.infer("pair", a=[[1], [5]], b=[[1], [3]]), [[-1], [1]])
+
+    def test_batches_by_a_name_only_if_the_trial_shows_something(self):
+        # The table takes the index 0, and rejects 1.
+        ports = (
+            "(float[batch,1] x, int64[batch] i) => (float[batch,1] y)"
+            "<float[1,1] t = {3}, int64 five = {5}>"
+        )
+        self.add_text("picky", ports + "{ g = Gather(t, i) y = Add(x, g) }")
+        self.add_text("constant", ports + "{ y = Gather(t, i) }")
+        rejecting = ports + "{ j = Add(i, five) g = Gather(t, j) y = Add(x, g) }"
+        self.add_text("rejecting", rejecting)
+        self.add_text("told", rejecting, "max_batch_size: 2")
+        log = self.serve("--device=cpu", "--policy=greedy").log
+        for name, size in {"picky": 8, "told": 2, "constant": 0, "rejecting": 0}.items():
+            self.assertEqual(self.get_max_batch(name), size, name)
+            self.assertEqual(f"warning: {name}: trial inputs do not show" in log, size == 0, name)
+
+    def test_ignores_the_policy_of_a_bundle_whose_rows_mix(self):
+        folder = self.add_text("centre", CENTRE)
+        for command in (
+            "compile model.onnxtxt -o model.weft --target=cpu --dim=batch=1,2",
+            "policy model.weft -o policy.json --device=cpu",
+        ):
+            subprocess.run([PROGRAMS / "weft", *command.split()], cwd=folder, check=True)
+        log = self.serve("--device=cpu").log
+        self.assertIn("ignoring policy.json, since requests are not batched", log)
+        self.assertEqual(self.infer("centre", x=[[1], [3]]), [[-1], [1]])
 
     def test_reshapes_inputs_and_outputs(self):
         graph = "(float[n] x) => (float[n] y) { y = Add(x, x) }"
@@ -192,13 +223,28 @@ class RepositoryTest(ServerTest):
         (store / "weights").write_bytes(struct.pack("f", 30))
         self.server.rescan()
         self.assertEqual([self.infer(name, x=[1]) for name in "ab"], [[11], [31]])
-        (store / "weights").rename(store / "old")
-        (store / "new").write_bytes(struct.pack("f", 40))
-        for target, answer in {"old": 31, "new": 41}.items():
-            (store / "weights").unlink(missing_ok=True)
-            (store / "weights").symlink_to(target)
+        for weight in (40, 50):
+            (store / str(weight)).write_bytes(struct.pack("f", weight))
+            (store / "weights").unlink()
+            (store / "weights").symlink_to(str(weight))
             self.server.rescan()
-            self.assertEqual(self.infer("b", x=[1]), [answer])
+            self.assertEqual(self.infer("b", x=[1]), [weight + 1])
+
+    def test_follows_a_link_to_another_revision_of_the_same_graph(self):
+        # As in a Hugging Face cache, each revision is a folder of links to shared files.
+        link = self.repository / "m/1/model.onnx"
+        link.parent.mkdir(parents=True)
+        self.add("twice")
+        self.serve("--device=cpu")
+        for weight in (10, 20):
+            revision = self.scratch / str(weight)
+            revision.mkdir()
+            (revision / "model.onnx").symlink_to(SOURCE / "test/Tools/Inputs/external.onnx")
+            (revision / "external.data").write_bytes(struct.pack("3f", weight, 0, 0))
+            link.unlink(missing_ok=True)
+            link.symlink_to(revision)
+            self.server.rescan()
+            self.assertEqual(self.infer("m", x=[1, 2, 3]), [weight + 1, 2, 3])
 
     def test_caches_nothing_that_changed_while_it_was_compiled(self):
         graph = "(float[1] x) => (float[1] y) { y = Mul(x, x) }"

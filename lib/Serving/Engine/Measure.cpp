@@ -20,6 +20,8 @@ Request drawRequest(const Layout &layout, const Layout::Variant &variant, int ro
     request.inputs.push_back(
         drawTensor(layout.inputs[port].name, layout.inputs[port].type, shape, filling));
     ++port;
+    // Equal inputs could cancel out.
+    ++filling.seed;
   }
   layout.admit(request);
   return request;
@@ -121,7 +123,7 @@ std::optional<bool> mixesRows(const Layout &layout, Runner &runner) {
       *std::ranges::upper_bound(bucket->variants, 1, {}, &Layout::Variant::rows);
 
   for (auto [plainInteger, oddInteger] : {std::pair(1, 0), {1, 1}, {0, 0}}) {
-    Filling plain{0, 1, plainInteger}, odd{-100, 100, oddInteger};
+    Filling plain{0, 1, plainInteger}, odd{-100, 100, oddInteger, /*seed=*/layout.inputs.size()};
     auto mixed = runInTurns(layout, variant, runner, plain, odd);
     if (!mixed)
       continue;
@@ -135,7 +137,9 @@ std::optional<bool> mixesRows(const Layout &layout, Runner &runner) {
       if (!std::ranges::equal((*mixed)[row].outputs, (*alike[row % 2])[row].outputs, isSame) ||
           !std::ranges::equal((*alike[0])[0].outputs, (*alike[0])[row].outputs, isClose))
         return true;
-    return false;
+    // Outputs that ignored the rows' own inputs say nothing of their neighbours'.
+    if (!std::ranges::equal((*mixed)[0].outputs, (*mixed)[1].outputs, isSame))
+      return false;
   }
   return std::nullopt;
 }

@@ -14,7 +14,7 @@ Profile measureProfile(const Layout &layout, size_t bucket, Runner &runner,
 
 /// Whether a row's outputs change with its place or its neighbours in a batch, as under a mean over
 /// the batch or dynamic quantisation. False is evidence and not proof. Nothing if the model rejects
-/// every input that is tried.
+/// the inputs that are tried, or answers them all alike.
 std::optional<bool> mixesRows(const Layout &layout, Runner &runner);
 
 } // namespace weft::serving

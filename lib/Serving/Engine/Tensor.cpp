@@ -52,7 +52,7 @@ std::string formatShape(std::span<const int64_t> shape) {
 Tensor drawTensor(std::string name, weft_type type, Extents shape, Filling filling) {
   Tensor tensor{std::move(name), type, std::move(shape)};
   size_t bytes = countBytes(type, tensor.shape);
-  std::minstd_rand random;
+  std::mt19937 random(filling.seed);
   std::uniform_real_distribution<double> range(filling.leastFloat, filling.mostFloat);
   visitElementType(type, [&]<typename Element>(Element) {
     while (tensor.bytes.size() < bytes)

@@ -33,6 +33,7 @@ std::string formatShape(std::span<const int64_t> shape);
 struct Filling {
   double leastFloat = 0, mostFloat = 1;
   int integer = 1;
+  size_t seed = 0;
 };
 
 Tensor drawTensor(std::string name, weft_type type, Extents shape, Filling filling = {});

@@ -300,8 +300,8 @@ public:
   void beginDraining() {
     common.drainingSinceMs = getNowMs();
     asio::post(loops.front().context, [this] {
-      acceptBacklog();
-      acceptor = std::nullopt;
+      std::ignore = acceptBacklog();
+      acceptor.reset();
       --common.open;
     });
   }

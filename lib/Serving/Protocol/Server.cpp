@@ -87,7 +87,7 @@ void addFlags(CLI::App &app, Flags &flags) {
     limits.add_option(name, seconds, help)->type_name("SECONDS")->check(isBetween(least, 1e6));
   };
   addSeconds("--transfer-timeout", flags.transferSeconds, 0.1,
-             "For an HTTP request to arrive, or its reply to leave [30]");
+             "For an HTTP request to arrive, a reply to leave, or a gRPC ping's answer [30]");
   addSeconds("--drain-delay", flags.drainDelaySeconds, 0,
              "After SIGTERM, go on accepting so long while not ready [0]");
   addSeconds("--drain-timeout", flags.drainSeconds, 0.5, "Then wait so long for requests [30]");

@@ -104,12 +104,13 @@ std::vector<fs::path> readSources(const fs::path &depfile) {
 std::string hashCommand(const CompileJob &job) {
   Digest digest;
   digest.addContents(job.compiler);
-  digest.add(canonical(job.folder).string());
-  digest.add(weakly_canonical(job.model).string());
+  // Where these lead decides where the compiler looks for every other file.
+  for (const fs::path &path : {job.folder, job.model.parent_path(), job.model})
+    digest.add(weakly_canonical(path).string());
   // A new file may hide external data of the same name elsewhere.
   for (const fs::path &path : std::set<fs::path>(fs::recursive_directory_iterator(job.folder), {}))
     if (path.filename() != "policy.json")
-      digest.add(path.string());
+      digest.add(path.lexically_relative(job.folder).string());
   for (const std::string &argument : job.arguments)
     digest.add(argument);
   return digest.finish();

@@ -53,10 +53,14 @@ std::vector<Policy> choosePolicies(const std::filesystem::path &folder, Config &
   if (config.policy.empty())
     config.policy = "smdp";
   std::optional<PolicyFile> file;
-  if (exists(folder / "policy.json") && config.policy == "smdp")
-    file = PolicyFile::read(folder / "policy.json");
-  else if (exists(folder / "policy.json"))
-    say("warning: {}: ignoring policy.json, since the policy is {}", name, config.policy);
+  if (std::filesystem::path path = folder / "policy.json"; exists(path)) {
+    if (layout.maxBatch == 0)
+      say("warning: {}: ignoring policy.json, since requests are not batched", name);
+    else if (config.policy != "smdp")
+      say("warning: {}: ignoring policy.json, since the policy is {}", name, config.policy);
+    else
+      file = PolicyFile::read(path);
+  }
 
   if (config.policy == "smdp") {
     std::string obstacle;

@@ -96,7 +96,7 @@ std::vector<std::string> chooseSizes(const Json &inputs, Config config) {
     batchDims.erase(dim);
   }
   // Without batching, two names may well be two sizes, and those are for the user to list.
-  if (!isBatched && batchDims.size() > 1)
+  if (!isBatched && !config.hasUnjoinedBatch && batchDims.size() > 1)
     return flags;
   // Each input may have its own name for the batch, and `--dim` would multiply them.
   for (int64_t size : batchDims.empty() ? std::set<int64_t>() : chooseBatches(config, isBatched))

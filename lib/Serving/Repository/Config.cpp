@@ -176,6 +176,7 @@ void Config::noteRank(std::string_view input, size_t rank) {
 
 void Config::stopBatching() {
   maxBatch = 0;
+  hasUnjoinedBatch = true;
   for (std::vector<Port> *ports : {&inputs, &outputs})
     for (Port &port : *ports)
       for (std::optional<Extents> *dims : {&port.dims, &port.clientDims})

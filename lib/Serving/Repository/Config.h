@@ -47,6 +47,8 @@ struct Config {
   size_t latestVersions = 1;
 
   std::optional<int> maxBatch;
+  /// Every input leads with the same batch, although requests are not joined along it.
+  bool hasUnjoinedBatch = false;
   /// One of `kPolicyNames`, or "" if the user chose none.
   std::string policy;
   std::optional<double> maxDelayMs, powerWeight;

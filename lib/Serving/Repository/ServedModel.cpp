@@ -171,8 +171,8 @@ void ServedModel::checkIndependence() const {
   say("warning: {}: {}, so {}", name,
       mixes ? "a row's outputs depend on its place or its neighbours in a batch, as under dynamic "
               "quantisation or a mean over the batch"
-            : "it rejects the inputs that would show its rows to be independent, and config.pbtxt "
-              "has no max_batch_size",
+            : "trial inputs do not show its rows to be independent, and config.pbtxt has no "
+              "max_batch_size",
       config.maxBatch ? "with max_batch_size above 0, requests change each other's answers"
                       : "requests are not batched");
   if (!config.maxBatch)
