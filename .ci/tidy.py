@@ -7,6 +7,7 @@ configuration has changed. Ninja knows the headers, so build first.
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,22 @@ TOOLCHAIN = Path(os.environ["WEFT_TOOLCHAIN"])
 CLEAN = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "weft" / "tidy"
 CONFIGURATION = [ROOT / ".clang-tidy", ROOT / "environment.yml", ROOT / ".ci" / "tidy.yml"]
 TIDY = TOOLCHAIN / "tidy" / "bin" / "clang-tidy"
+DATABASE = BUILD / "tidy" / "compile_commands.json"
+
+
+def write_database() -> list[dict[str, str]]:
+    """The build's commands, with a precompiled header of clang-tidy's own version."""
+    text = (BUILD / DATABASE.name).read_text().replace(".hxx.pch", ".hxx.tidy.pch")
+    DATABASE.parent.mkdir(exist_ok=True)
+    DATABASE.write_text(text)
+    entries: list[dict[str, str]] = json.loads(text)
+    [header] = [entry for entry in entries if "-emit-pch" in entry["command"]]
+    compiler, *arguments = shlex.split(header["command"])
+    # It must find the same system headers as the build's compiler, which clang-tidy poses as.
+    home = Path(compiler).parent
+    disguise = [f"--config-system-dir={home}", "-ccc-install-dir", str(home)]
+    subprocess.run([TIDY.with_name("clang++-22"), *disguise, *arguments], cwd=BUILD, check=True)
+    return entries
 
 
 def own_dependencies(object_file: str) -> list[Path]:
@@ -40,7 +57,7 @@ def check(entry: dict[str, str]) -> bool:
         return True
 
     result = subprocess.run(
-        [TIDY, "--quiet", "-p", BUILD, entry["file"]],
+        [TIDY, "--quiet", "-p", DATABASE.parent, entry["file"]],
         capture_output=True,
         text=True,
         check=False,
@@ -54,7 +71,7 @@ def check(entry: dict[str, str]) -> bool:
 
 def main() -> int:
     CLEAN.mkdir(parents=True, exist_ok=True)
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    entries = write_database()
     sources = [entry for entry in entries if not Path(entry["file"]).is_relative_to(BUILD)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         clean = sum(pool.map(check, sources))

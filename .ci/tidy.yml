@@ -5,4 +5,4 @@ channels:
   - conda-forge
 dependencies:
   - clang-tools=22.1.0
-  - clang-22=22.1.0 # For its built-in headers
+  - clang-22=22.1.0 # For its built-in headers, and to precompile those of MLIR

@@ -17,11 +17,30 @@ target_include_directories(WeftMLIR SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${PROJ
 target_link_libraries(WeftMLIR INTERFACE MLIRIR MLIRPass MLIRArithDialect MLIRMathDialect MLIRFuncDialect)
 set_property(GLOBAL PROPERTY WEFT_MLIR_INCLUDE_DIRS ${MLIR_INCLUDE_DIRS})
 
+# Parsing these takes most of a typical file's time, so they are precompiled once.
+set(headers <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h>
+            <mlir/Dialect/Math/IR/Math.h> <mlir/IR/Matchers.h> <mlir/Pass/Pass.h>)
+file(CONFIGURE OUTPUT Empty.cpp CONTENT "")
+add_library(WeftMLIRHeaders OBJECT ${CMAKE_CURRENT_BINARY_DIR}/Empty.cpp)
+target_link_libraries(WeftMLIRHeaders PRIVATE WeftMLIR)
+target_precompile_headers(WeftMLIRHeaders PRIVATE ${headers})
+# The result holds paths and times. So that checkouts share a cache, ccache hashes this instead.
+file(SHA256 ${PROJECT_SOURCE_DIR}/environment.yml toolchain)
+file(CONFIGURE OUTPUT CMakeFiles/WeftMLIRHeaders.dir/cmake_pch.hxx.pch.sum
+     CONTENT "${toolchain} ${headers}")
+
+function(weft_reuse_mlir_headers target)
+  target_precompile_headers(${target} REUSE_FROM WeftMLIRHeaders)
+  # A program's -fPIE would not match them.
+  target_compile_options(${target} PRIVATE -fPIC)
+endfunction()
+
 # weft_library(NAME DEPENDENCY...): a static library of this folder's sources.
 function(weft_library name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC WeftMLIR ${ARGN})
+  weft_reuse_mlir_headers(${name})
 endfunction()
 
 # weft_tablegen(LIBRARY SOURCE.td SUFFIX FLAG...): generates SOURCE + SUFFIX, which is included by

@@ -7,6 +7,7 @@ add_library(WeftDriver STATIC
             ReportReasons.cpp Staging.cpp)
 target_link_libraries(WeftDriver PUBLIC WeftImport WeftPlanning PRIVATE WeftBundleWriter WeftCPU WeftCUDA)
 target_include_directories(WeftDriver PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+weft_reuse_mlir_headers(WeftDriver)
 
 # The report's page, style and scripts become one string literal. Editing one configures again.
 foreach(name IN ITEMS page.html page.css

@@ -1,1 +1,2 @@
 weft_unit_test(ReferenceTest WeftReference MLIRParser)
+weft_reuse_mlir_headers(ReferenceTest)
