@@ -150,6 +150,11 @@ class RepositoryTest(ServerTest):
         self.add_text("quantised", ports + quantise)
         places = "{ one = Equal(x, x) f = Cast<to = 1>(one) p = CumSum(f, axis) y = Add(x, p) }"
         self.add_text("placed", ports + "<int64 axis = {0}>" + places)
+        picky = (
+            "(float[batch,1] x, int64[batch] i) => (float[batch,1] y) <float[1,1] t = {0}>"
+            "{ g = Gather(t, i) m = ReduceMean<axes = [0]>(x) s = Sub(x, m) y = Add(s, g) }"
+        )
+        self.add_text("picky", picky)
         pair = (
             "(float[batch_a,1] a, float[batch_b,1] b) => (float[?,1] y)"
             "{ d = Sub(a, b) m = ReduceMean<axes = [0]>(d) y = Sub(d, m) }"
@@ -158,13 +163,15 @@ class RepositoryTest(ServerTest):
         reshape = 'input { name: "x" dims: [1, 1] reshape { shape: [1] } }'
         self.add_text("reshaped", CENTRE, reshape)
         log = self.serve("--device=cpu", "--policy=greedy").log
-        for name in ("centre", "full-rank", "running", "quantised", "placed", "pair", "reshaped"):
+        for name in ("centre", "full-rank", "running", "quantised", "placed", "picky", "reshaped"):
             self.assertEqual(self.get_max_batch(name), 0, name)
         self.assertRegex(log, "warning: told: .* requests change each other's answers")
         self.assertEqual(self.infer("centre", x=[[0], [0], [3]]), [[-1], [-1], [2]])
         self.assertEqual(self.infer("reshaped", x=[[[1]], [[3]]]), [[-1], [1]])
         self.assertEqual(self.infer("full-rank", x=[[0], [0], [3]]), [[-1], [-1], [2]])
-        self.assertIn("warning: pair: a row's outputs depend on", log)
+        self.assertEqual(self.get_max_batch("pair"), 0)
+        for name in ("picky", "pair"):
+            self.assertIn(f"warning: {name}: a row's outputs depend on", log)
         self.assertEqual(self.infer("pair", a=[[1], [5]], b=[[1], [3]]), [[-1], [1]])
 
     def test_batches_by_a_name_only_if_the_trial_shows_something(self):
